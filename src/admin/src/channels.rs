@@ -81,8 +81,8 @@ async fn lift_stop_of_absent_channel(
     log_command(key, "start", user);
     set_stopped(agent, key, false).await?;
     let note = format!(
-        "channel {} does not exist at present; it is no longer stopped, so it will start if it is \
-         created again",
+        "channel {} does not exist at present; the channel is no longer stopped by an operator, so \
+         it will start if it is created again",
         key.name
     );
     Ok(vec![Ok(Some(note))])
@@ -114,8 +114,8 @@ async fn resolve_stranded(
     let outcome = match resolution {
         Resolution::Resend => format!(
             "released {resolved} in doubt on {queue}; to route the messages again, run `xmitq \
-             queue move {queue} --all`, or run `xmitq queue move {queue} QUEUE --all` to move them \
-             to another transmission queue"
+             queue move {queue} --all`; to move them to another transmission queue instead, run \
+             `xmitq queue move {queue} QUEUE --all`"
         ),
         Resolution::Discard => format!("discarded {resolved} in doubt on {queue}"),
     };
@@ -133,8 +133,8 @@ async fn start_or_stop_client_channel(
     let should_stop = action == ChannelAction::Stop;
     if key.partner.is_some() || !(should_stop || action == ChannelAction::Start) {
         return Err(Reason::WrongType.because(format!(
-            "{name} is a client channel, which can only be started or stopped, and only for all \
-             clients together (without `--partner`)"
+            "{name} is a client channel, which can only be started or stopped; starting and \
+             stopping apply to all of its clients, so do not use `--partner`"
         )));
     }
     let _lock = agent.start_stop_lock.lock().await;
@@ -277,7 +277,9 @@ async fn select(
         }
         let channels: Vec<_> = snapshot.channels_named(&name).cloned().collect();
         if channels.is_empty() && !is_start_or_stop {
-            return Err(Reason::ChannelDown.because(format!("channel {name} has no partner yet")));
+            return Err(Reason::ChannelDown.because(format!(
+                "channel {name} has no partner yet, so the command has nothing to act on"
+            )));
         }
         return Ok((ChannelKey { name, partner: None }, channels));
     };
@@ -294,8 +296,10 @@ async fn select(
         // This lets an operator block a partner before it first connects.
         None if is_start_or_stop => enrol(agent, def, None).await?,
         None => {
-            return Err(Reason::ChannelDown
-                .because(format!("{partner} has not connected on channel {name}")));
+            return Err(Reason::ChannelDown.because(format!(
+                "{partner} has not connected on channel {name}, so the command has nothing to act \
+                 on"
+            )));
         }
     };
     Ok((channel.key.clone(), vec![channel]))

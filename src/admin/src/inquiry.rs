@@ -96,7 +96,10 @@ async fn queue_facts(agent: &Agent, address: &Address, puts: bool) -> Checked<Qu
     } else {
         let targets = config.queues.resolve(address)?;
         let first = targets.first().ok_or_else(|| {
-            Reason::UnknownQueue.because(format!("{address} does not resolve to any queue"))
+            Reason::UnknownQueue.because(format!(
+                "the address {address} does not resolve to any queue; check the definition of that \
+                 name in the configuration"
+            ))
         })?;
         info.queue_type = queue_type(name, def, first);
         info.is_spread = targets.iter().any(Target::needs_host);

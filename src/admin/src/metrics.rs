@@ -47,7 +47,7 @@ const QUEUE: &[Metric<QueueStatus>] = &[
     ("queue_get_inhibited", Gauge, "1 if gets from the queue are inhibited, otherwise 0.", |row| flag(row.get_inhibited)),
     ("queue_arrivals", Counter, "Number of messages that have arrived on the queue.", |row| number(row.arrivals)),
     ("queue_departures", Counter, "Number of messages that have left the queue, for any reason.", |row| number(row.departures)),
-    ("queue_dropped", Counter, "Number of non-persistent messages lost in the last restart, or in a broken connection since then.", |row| number(row.dropped)),
+    ("queue_dropped", Counter, "Number of non-persistent messages that the queue has lost, either when the agent last restarted or when a connection broke after that restart.", |row| number(row.dropped)),
 ];
 
 #[rustfmt::skip]
@@ -58,7 +58,7 @@ const SUBSCRIPTION: &[Metric<SubscriptionStatus>] = &[
 
 #[rustfmt::skip]
 const CHANNEL: &[Metric<ChannelStatus>] = &[
-    ("channel_well", Gauge, "1 if the channel is healthy (running or idle); 0 if its status reports a reason.", |row| flag(row.reason.is_none())),
+    ("channel_well", Gauge, "1 if the channel is healthy (running or idle); 0 if xmitq status shows a reason why it is not healthy.", |row| flag(row.reason.is_none())),
     ("channel_messages", Counter, "Number of messages that the channel has transferred.", |row| number(row.messages)),
     ("channel_bytes", Counter, "Total size of the message bodies that the channel has transferred, in bytes.", |row| number(row.bytes)),
     ("channel_reconnections", Counter, "Number of times that the channel has reconnected after its first connection.", |row| number(row.reconnections)),
@@ -75,8 +75,8 @@ const IN_DOUBT: &[Metric<ChannelStatus>] = &[
 const EXIT: &[Metric<ExitCounters>] = &[
     ("exit_calls", Counter, "Number of calls to the exit.", |row| number(row.calls)),
     ("exit_seconds", Counter, "Total time that the channel has waited for the exit, in seconds.", |row| Some(row.seconds)),
-    ("exit_failures", Counter, "Number of calls in which the exit crashed, hung or closed the channel.", |row| number(row.failures)),
-    ("exit_rejections", Counter, "Number of messages that the exit has rejected and connections that it has refused.", |row| number(row.rejections)),
+    ("exit_failures", Counter, "Number of calls in which the exit crashed, stopped responding, or closed the channel.", |row| number(row.failures)),
+    ("exit_rejections", Counter, "Number of messages that the exit has rejected, plus the number of connections that it has refused.", |row| number(row.rejections)),
 ];
 
 #[rustfmt::skip]
@@ -95,7 +95,7 @@ const EXPIRY: &[Metric<u64>] = &[
 const STATE: &[Metric<bool>] = &[(
     "channel_state",
     Gauge,
-    "1 if the channel is in the state that the label names, otherwise 0.",
+    "1 if the channel is in the state given by the state label, otherwise 0.",
     |&is_set| flag(is_set),
 )];
 const INFO: &[Metric<()>] =

@@ -152,7 +152,10 @@ impl Link {
             && receiver.has_confirmed_all_stored()
         {
             // Without this frame, the sender would drop its non-persistent messages in flight.
-            tracing::debug!("returning what is in flight: {}", log::amount(receiver.in_flight()));
+            tracing::debug!(
+                "returning the unconfirmed messages to the sender: {}",
+                log::amount(receiver.in_flight())
+            );
             self.out.send(Frame::Return);
         }
         result

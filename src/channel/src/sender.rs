@@ -370,7 +370,7 @@ impl End for Sender {
             }
             Frame::Return => {
                 tracing::debug!(
-                    "{partner} returned what was in flight: {}",
+                    "{partner} returned the unconfirmed messages: {}",
                     log::amount(self.in_flight.amount())
                 );
                 self.stop_sending();

@@ -15,7 +15,11 @@ pub enum LoadError {
         file_names(name)
     )]
     Missing { name: String, dir: String, suggestion: Option<String> },
-    #[error("matches two libraries, {} and {}", .0.display(), .1.display())]
+    #[error(
+        "matches two libraries, {} and {}, so the agent cannot tell which to load",
+        .0.display(),
+        .1.display()
+    )]
     Ambiguous(PathBuf, PathBuf),
     #[error("is a built-in exit, but the library {} has the same name", .0.display())]
     ShadowsBuiltin(PathBuf),
@@ -61,7 +65,8 @@ impl LoadError {
         let remedy = match self {
             Self::Missing { suggestion: Some(name), .. } => return format!("did you mean {name}?"),
             Self::Missing { .. } => {
-                "copy the library to that folder, or correct the exit's name or `exits_dir`"
+                "copy the exit's library to the exits folder, or correct the exit's name or \
+                 `exits_dir`"
             }
             Self::Ambiguous(..) | Self::ShadowsBuiltin(_) => {
                 "remove or rename a library, so that only one exit has this name"
@@ -100,7 +105,9 @@ impl LoadError {
                 "build the library so that it exports the function; in C++, declare the function \
                  `extern \"C\"`"
             }
-            Self::BuiltIn => "give the library another name",
+            Self::BuiltIn => {
+                "if you meant to load a library, give the library a name that no built-in exit has"
+            }
             Self::NoEntry(_) => {
                 "define the entry point with `XMITQ_EXIT` from xmitq_exit.h, or with `export!` in \
                  Rust; for an exit written for IBM MQ, set `abi = \"ibm\"` and `function`"

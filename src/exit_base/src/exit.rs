@@ -102,7 +102,10 @@ pub type ExitResult<T> = Result<T, Halt>;
 
 /// Returns the halt for a call of a hook that the exit does not have.
 pub fn not_offered(hook: Hook) -> Halt {
-    Halt::Close(format!("the exit has no {} hook", hook.as_str()))
+    Halt::Close(format!(
+        "the exit has no {} hook (the function that the channel tried to call)",
+        hook.as_str()
+    ))
 }
 
 /// What becomes of one segment or message. Only a message can be rejected.

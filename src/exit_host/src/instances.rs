@@ -201,7 +201,11 @@ impl ExitInstances {
         if self.ended {
             return (
                 Vec::new(),
-                Some(Stop::Close("the channel's exits have already ended".into())),
+                Some(Stop::Close(
+                    "the channel's exits cannot be called, because they have already been shut \
+                     down"
+                        .into(),
+                )),
             );
         }
         let exits = self.running.iter_mut();

@@ -168,7 +168,7 @@ impl PlannedExit {
         let ended = exit.end("the configuration check has finished");
         let (failure, halt) = match (started, ended) {
             (Err(halt), _) => ("failed to start", halt),
-            (Ok(_), Err(halt)) => ("failed while it was ending", halt),
+            (Ok(_), Err(halt)) => ("failed while it was shutting down", halt),
             (Ok(_), Ok(())) => return Ok(()),
         };
         let (reason, remedy) = match halt {
@@ -230,8 +230,8 @@ fn check_hooks(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), Con
     };
     Err(def.place.error(
         format!("exit {} has no {} hook", def.name, missing.as_str()),
-        "run `xmitq exit list` to see which kinds of exit it supports, and list it under the \
-         channel's key for one of those kinds",
+        "run `xmitq exit list` to see what kind of exit it is; then move it to the channel's \
+         setting for that kind, for example `message_exits` for a message exit",
     ))
 }
 

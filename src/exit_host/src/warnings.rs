@@ -18,7 +18,8 @@ pub fn warnings(def: &ChannelDef) -> Vec<String> {
     if !def.tls && !encrypts_segments {
         problems.push(if encrypts_messages {
             "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the \
-             network path can forge a confirmation, which makes the sender delete messages"
+             network path can forge a confirmation; a forged confirmation makes the sender delete \
+             messages that were not delivered"
         } else {
             "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the \
              network path can read and forge its messages"
@@ -32,8 +33,8 @@ pub fn warnings(def: &ChannelDef) -> Vec<String> {
     }
     if has(OverridesPutRetries, Hook::Retry) && def.put_retries.is_some() {
         problems.push(
-            "has `put_retries`, but the `backoff` exit overrides it; set `attempts` on that exit \
-             instead",
+            "has `put_retries`, but the `backoff` exit overrides that setting; set `attempts` on \
+             the `backoff` exit instead",
         );
     }
     problems.iter().map(|problem| format!("channel {} {problem}", def.name)).collect()

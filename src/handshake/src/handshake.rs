@@ -256,8 +256,8 @@ impl Exchange {
         self.turns += 1;
         if self.turns > MAX_TURNS {
             return Err(fault(format!(
-                "the security exits did not finish their exchange within {MAX_TURNS} turns; check \
-                 `security_exit` at both ends"
+                "the security exits did not finish their exchange within {MAX_TURNS} turns (steps \
+                 of the exchange); check `security_exit` at both ends"
             )));
         }
         let both_accept = self.last_turn_accepted && accepts;

@@ -134,7 +134,8 @@ fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
         )
     } else if theirs.channel != *channel {
         format!(
-            "{us} asked for channel {channel}, but {them} responded for channel {}",
+            "{us} asked for channel {channel}, but {them} responded with a different channel name, \
+             {}",
             theirs.channel
         )
     } else if theirs.sends == ours.sends && !is_client(ours) {

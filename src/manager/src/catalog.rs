@@ -68,8 +68,8 @@ impl Catalog {
         let names_queues = !options.to.is_empty();
         if names_queues == is_publication || (options.retain && !is_publication) {
             return Err(Reason::BadRequest.because(
-                "a put must name either queues or a topic, but not both, and only a publication to \
-                 a topic can be retained",
+                "the put has an invalid combination of options: it must name either queues or a \
+                 topic, but not both; also, only a publication to a topic can be retained",
             ));
         }
         self.resolve_for_put(&options.to, count)
@@ -82,8 +82,8 @@ impl Catalog {
             targets.extend(self.resolve(address)?);
             if targets.len() > MAX_TARGETS || targets.len() * count > MAX_ENTRIES {
                 return Err(Reason::TooBig.because(format!(
-                    "a put can go to at most {MAX_TARGETS} queues, and can create at most \
-                     {MAX_ENTRIES} message copies; split it into smaller puts"
+                    "the put is too large: a put can go to at most {MAX_TARGETS} queues, and can \
+                     create at most {MAX_ENTRIES} message copies; split it into smaller puts"
                 )));
             }
         }
@@ -117,8 +117,9 @@ impl Catalog {
 
     pub fn topic_queue_refusal(&self, name: &Name) -> Refusal {
         Reason::WrongType.because(format!(
-            "{name} on {} is a topic queue, which only republishes messages that a subscription on \
-             another agent sends to it; use `xmitq publish` and `xmitq subscribe` instead",
+            "{name} on {} is a topic queue, which programs cannot use directly; it only \
+             republishes messages that arrive from a subscription on another agent; use `xmitq \
+             publish` and `xmitq subscribe` instead",
             self.name
         ))
     }

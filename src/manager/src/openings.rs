@@ -51,8 +51,8 @@ impl Openings {
             self.by_channel.remove(&key);
             return Err(Reason::TwoCopies.because(format!(
                 "two copies of store {store} are running as agent {0}, and their connections keep \
-                 replacing each other; stop one copy permanently, then run `xmitq channel start \
-                 {1}` on the partner of {0}",
+                 replacing each other; stop one of the two agents permanently, then run `xmitq \
+                 channel start {1}` on the partner of {0}",
                 def.partner,
                 key.arguments()
             )));

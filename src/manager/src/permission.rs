@@ -128,8 +128,8 @@ impl IncomingChannel {
         let ChannelDef { name, partner, .. } = &*self.def;
         Reason::NotAuthorized.because(format!(
             "{partner} does not have permission to put to {address}; to allow it, add the queue to \
-             `allow_queues` of channel {name} on {} (if the name resolves to other queues, add \
-             those queues)",
+             `allow_queues` of channel {name} on {} (if the address is another name for one or \
+             more queues, add those queues instead)",
             queues.manager
         ))
     }

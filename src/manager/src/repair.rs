@@ -14,8 +14,8 @@ use xmitq_store::{Result, Span, Store};
 pub fn in_doubt_refusal() -> Refusal {
     Reason::InDoubt.because(
         "the message is in doubt, because the partner may already have received it; the channel \
-         resolves this automatically once it is connected; if it cannot connect, use `xmitq \
-         channel resolve`",
+         resolves this automatically once it is connected; if the channel cannot connect, use \
+         `xmitq channel resolve`",
     )
 }
 

@@ -176,7 +176,7 @@ fn reroute(
             Err(_) if is_abandoned => {}
             Err(why) => router.base.warnings.warn_once(&format!(
                 "a message cannot be rerouted to another cluster member and stays on queue {from}, \
-                 because the new put was refused ({})",
+                 because the put to the other member was refused ({})",
                 why.reason
             )),
         }
@@ -185,7 +185,8 @@ fn reroute(
         return Decision::Stays;
     }
     let why = format!(
-        "the message was addressed to {to}, but that member has been removed from the cluster"
+        "the message was addressed to {to}, but the destination agent has been removed from the \
+         cluster"
     );
     let dead = DeadLetter::from(Reason::UnknownManager.because(why));
     match router.give_up(item.message.clone(), dead) {

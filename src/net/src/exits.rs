@@ -55,8 +55,8 @@ impl LoadedChannel {
         if alive.filter(|busy| busy.exceeds(self.def.heartbeat)).count() >= MAX_STUCK {
             let names: Vec<_> = self.plan.status().into_iter().map(|exit| exit.name).collect();
             return Err(format!(
-                "exit {} has not returned from {MAX_STUCK} earlier calls; fix the exit, and run \
-                 `xmitq reload`",
+                "exit {} is stuck: it has not returned from {MAX_STUCK} earlier calls; fix the \
+                 exit, and run `xmitq reload`",
                 names.join(" or ")
             ));
         }
@@ -159,7 +159,8 @@ impl Exits {
         let manager = &self.manager;
         let limit = duration(heartbeat);
         Some(format!(
-            "send/receive exit {names} on {manager} has not returned for more than {limit}"
+            "send/receive exit {names} on {manager} has not returned for more than {limit}, and \
+             may be stuck"
         ))
     }
 

@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 
 /// C code expects as much stack as a main thread has.
 const STACK_SIZE: usize = 8 << 20;
-pub const THREAD_ENDED: &str = "the thread that runs the exits has ended";
+pub const THREAD_ENDED: &str =
+    "the exits cannot be called, because the thread that runs them has ended";
 
 /// The time at which a thread began its current job, if it has one.
 #[derive(Default)]

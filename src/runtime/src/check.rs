@@ -45,9 +45,9 @@ fn check_database(config: &Config, findings: &mut Findings) {
     match database.warnings(store::creation_ban(config).as_ref()) {
         Ok(warnings) => findings.warnings.extend(warnings),
         Err(error @ StoreError::Rejected(_)) => {
-            let remedy = "check that the connection to PostgreSQL is direct, that the role may log \
-                in, that the password is correct, that the database exists, and that `tls`, if it \
-                is set, names the server's CA";
+            let remedy = "check that the database exists, that the role may log in, and that the \
+                password is correct; connect directly to PostgreSQL, not through a connection \
+                pooler; if `tls` is set, check that it names the server's CA";
             findings.errors.push(ConfigError::new(error.to_string(), remedy));
         }
         Err(error) => {
@@ -109,8 +109,8 @@ pub(crate) fn config_warnings(config: &Config) -> Vec<String> {
     }
     if store::is_database_unverified(config) {
         warnings.push(
-            "[store] has no `tls`, so the database's identity is not verified, and messages cross \
-             the network unencrypted unless the database offers TLS 1.3"
+            "[store] has no `tls`, so the database's identity is not verified; also, messages \
+             cross the network unencrypted unless the database offers TLS 1.3"
                 .into(),
         );
     }
@@ -160,8 +160,8 @@ pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String>
         if !can_be_destination(&queue) {
             warnings.push(format!(
                 "channel {name} has {queue} in `allow_queues`, but {queue} is not a local queue; \
-                 `allow_queues` is checked after names are resolved, so it must list the final \
-                 queue"
+                 `allow_queues` must list the queue that a message finally goes to, not an alias \
+                 or other name for that queue"
             ));
         }
     }

@@ -119,7 +119,7 @@ fn left_cluster_warning(old: &Config, new: &Config) -> Option<String> {
     (!is_still_member).then(|| {
         format!(
             "this agent is no longer configured for cluster {cluster}; if the other members still \
-             list it, run `xmitq cluster remove {}` on a repository",
+             list this agent, run `xmitq cluster remove {}` on a repository",
             new.name
         )
     })

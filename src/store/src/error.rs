@@ -27,9 +27,10 @@ pub enum Finding {
     LostCommits(u64),
     #[error(
         "the store's file `commits`, which is used to detect lost commits, was missing or damaged \
-         and has been created again; if the store's write-ahead log was also damaged, messages \
-         that were put just before the agent last stopped may be missing, and messages that were \
-         consumed then may be delivered again; see docs/runbooks/store-problems.md"
+         and has been created again; commits may have been lost if the store's write-ahead log was \
+         also damaged; in that case, messages that were put just before the agent last stopped may \
+         be missing, and messages that were consumed just before it stopped may be delivered \
+         again; see docs/runbooks/store-problems.md"
     )]
     NoWitness,
     #[error(
@@ -47,14 +48,15 @@ pub enum Finding {
     Rebuilt { unread: u64, kept: PathBuf },
     #[error(
         "the store's content file {} is missing, so the messages that it contained will become \
-         dead letters, both in this store and in any backup taken without the file",
+         dead letters; the same will happen in any backup that is taken while the file is missing",
         .0.display()
     )]
     MissingFile(PathBuf),
     #[error(
-        "the PostgreSQL database has lost {}, which can happen when a replica that was behind is \
-         promoted; messages that were put just before the loss may be missing, and messages that \
-         were consumed just before it may be delivered again; see docs/runbooks/store-problems.md",
+        "the PostgreSQL database has lost {}, which can happen when an out-of-date replica becomes \
+         the primary server; messages that were put just before the loss may be missing, and \
+         messages that were consumed just before it may be delivered again; see \
+         docs/runbooks/store-problems.md",
         count(*.0, "recent commit")
     )]
     ForgottenCommits(u64),
@@ -72,8 +74,8 @@ pub enum StoreError {
     Copy { from: PathBuf, to: PathBuf, cause: std::io::Error },
     /// This is the only error after which the store may still be used.
     #[error(
-        "cannot read {}: {cause}; fix that error, or move the file out of the data directory to \
-         give up its messages, which then become dead letters",
+        "cannot read {}: {cause}; fix that error if you can; otherwise move the file out of the \
+         data directory, and the messages that it contained then become dead letters",
         path.display()
     )]
     Unreadable { path: PathBuf, cause: std::io::Error },
@@ -135,7 +137,10 @@ pub enum StoreError {
     Occupied(PathBuf),
     #[error("another process has taken over the store, so this process can no longer write to it")]
     Superseded,
-    #[error("an earlier write failed, so the store must be opened again")]
+    #[error(
+        "an earlier write to the store failed, so the agent must open the store again before it \
+         can use it"
+    )]
     Failed,
     #[error("the database cannot be reached: {0}")]
     Unreachable(String),
@@ -152,7 +157,10 @@ pub enum StoreError {
     /// The fields are the schema and the remedy.
     #[error("the PostgreSQL database has no store in schema {0}; {1}")]
     NotInDatabase(String, String),
-    #[error("the PostgreSQL database has lost commits that this agent wrote to it")]
+    #[error(
+        "the PostgreSQL database has lost commits that this agent wrote to it; see \
+         docs/runbooks/store-problems.md"
+    )]
     Behind,
     /// The text says why a move is refused, or why a move has made this store unusable.
     #[error("{0}")]

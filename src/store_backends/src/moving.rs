@@ -33,7 +33,7 @@ impl Marker {
             Some(([0], move_id)) => Ok(Some(Self::Filling(*move_id))),
             Some(([1], move_id)) => Ok(Some(Self::MovedAway(*move_id))),
             _ => Err(StoreError::Damaged(
-                "the record that `xmitq store move` left in it cannot be read".into(),
+                "the record that `xmitq store move` left in the store cannot be read".into(),
             )),
         }
     }
@@ -60,9 +60,10 @@ impl Marker {
                  was interrupted; run that `xmitq store move` or `xmitq backup` again"
             }
             Self::MovedAway(_) => {
-                "the store has been moved elsewhere by `xmitq store move`; add `postgres` to \
-                 [store] if it was moved to PostgreSQL, or remove `postgres` if it was moved out \
-                 of PostgreSQL; to undo the move, move the store back on the host that now has it"
+                "the store has been moved elsewhere by `xmitq store move`; if the store was moved \
+                 to PostgreSQL, add `postgres` to [store]; if it was moved out of PostgreSQL, \
+                 remove `postgres`; to undo the move, run `xmitq store move` in the other \
+                 direction on the host that now has the store"
             }
         };
         StoreError::Moving(why.into())
@@ -119,8 +120,8 @@ pub fn relocate(
 fn occupied_error(store: &mut dyn Durable) -> Result<StoreError> {
     Ok(StoreError::Moving(format!(
         "the destination already contains store {} with {}, and a move never overwrites a store; \
-         run an agent on that store to get any messages that you need, then drop its PostgreSQL \
-         schema or move its data directory away",
+         start an agent on the destination's store and get any messages that you need; then drop \
+         the destination's PostgreSQL schema, or move its data directory away",
         store.id(),
         count(messages(store)?, "message")
     )))
@@ -167,7 +168,9 @@ fn fill(
     }
     if to.lanes()? != lanes {
         return Err(StoreError::Damaged(
-            "the number of messages on a queue does not match its recorded depth".into(),
+            "the number of messages on a queue does not match the depth that the store has \
+             recorded for that queue"
+                .into(),
         ));
     }
     Ok(())

@@ -39,8 +39,8 @@ pub(crate) async fn run(agent: &Agent, user: &str, repair: Repair) -> Checked<Re
         && !def.kind.holds_messages()
     {
         return Err(Reason::WrongType.because(format!(
-            "queue {queue} has type {}, so it does not store messages; name the local or \
-             transmission queue that has the messages",
+            "queue {queue} has type {}, so it does not store messages; use the name of the local \
+             queue or transmission queue that has the messages",
             def.kind.as_str()
         )));
     }

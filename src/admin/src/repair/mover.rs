@@ -127,8 +127,8 @@ impl<'a> Mover<'a> {
             return Ok(IncomingChannel { user: dead.user.clone().or(def.user.clone()), def });
         }
         Err(Reason::UnknownChannel.because(
-            "the channel on which the message arrived is no longer defined; use `--force` to \
-             replay the message anyway",
+            "the channel on which the message arrived is no longer defined, so that channel's \
+             checks cannot be applied; use `--force` to replay the message anyway",
         ))
     }
 
@@ -170,13 +170,16 @@ impl<'a> Mover<'a> {
             }
             (None, None) => {
                 return Err(Reason::BadRequest.because(
-                    "the message has no destination of its own; name the queue to move it to",
+                    "the message has no destination of its own; add the name of a destination \
+                     queue to the command",
                 ));
             }
         };
         if targets.iter().any(|target| target.queue == self.queue) {
-            return Err(Reason::BadRequest
-                .because(format!("the message would return to the same queue, {}", self.queue)));
+            return Err(Reason::BadRequest.because(format!(
+                "the message would return to the same queue, {}; choose a different destination",
+                self.queue
+            )));
         }
         Ok(targets)
     }
@@ -219,9 +222,9 @@ fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Ch
             }
             Reason::NotAuthorized if !dead.was_arriving && to.is_none() => {
                 return Err(Reason::NotAuthorized.because(
-                    "the message is a report, and the partner's permission to put to its \
-                     destination is not confirmed; use `--to` to choose a queue, or `--force` to \
-                     move it anyway",
+                    "the message is a report about a message from a partner, and that partner may \
+                     not have permission to put to the report's destination; use `--to` to choose \
+                     a queue, or `--force` to move it anyway",
                 ));
             }
             _ => {}
@@ -237,7 +240,7 @@ fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Ch
 fn check_pending_exits_remain(dead: &DeadLetter, exits_ahead: &[String]) -> Checked {
     match dead.exits.iter().find(|exit| !exits_ahead.contains(exit)) {
         Some(exit) => Err(Reason::RejectedByExit.because(format!(
-            "the message has not passed exit {exit}, and this move would bypass that exit; use \
+            "the message has not passed exit {exit} yet, and this move would bypass that exit; use \
              `--force` to move it anyway"
         ))),
         None => Ok(()),

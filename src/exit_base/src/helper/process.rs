@@ -185,8 +185,8 @@ impl Helper {
             (_, ErrorKind::TimedOut) => error.to_string(),
             (_, ErrorKind::WouldBlock) => "hung".into(),
             (_, ErrorKind::InvalidData) => DAMAGED_REPLY.into(),
-            _ => "was killed (possibly because memory ran out) or closed the socket of its helper \
-                process"
+            _ => "was killed (possibly because memory ran out), or closed its own connection to \
+                the agent,"
                 .into(),
         }
     }

@@ -93,7 +93,9 @@ fn call_entry(entry: abi::Entry) -> Result<abi::Description, LoadError> {
         return Err(LoadError::Version(version));
     }
     if (size as usize) < MIN_DESCRIPTION_SIZE {
-        return Err(LoadError::Undescribed("the `size` member is too small".into()));
+        return Err(LoadError::Undescribed(
+            "the `size` field of the description is too small".into(),
+        ));
     }
     let mut copy = MaybeUninit::<abi::Description>::zeroed();
     let len = size_of_val(&copy).min(size as usize);

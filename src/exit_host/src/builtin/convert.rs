@@ -57,13 +57,14 @@ fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> 
         (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
         (None, None) => return Ok(None),
     };
-    let text = from
-        .decode_for(content.body(), to)
-        .ok_or_else(|| reject(format!("the message body is not valid {from}")))?;
+    let text = from.decode_for(content.body(), to).ok_or_else(|| {
+        reject(format!("the message body is not valid {from} text, so it cannot be converted"))
+    })?;
     let body = to.encode(&text).ok_or_else(|| {
         let (before, culprit) = first_unmapped(&text, to);
         reject(format!(
-            "character {} of the body, U+{:04X}, has no mapping in {to}",
+            "character {} of the body, U+{:04X}, has no mapping in {to}, so the message cannot be \
+             converted",
             before + 1,
             u32::from(culprit)
         ))

@@ -43,7 +43,8 @@ impl Kind {
             Self::Secret => hex::encode(bytes) + "\n",
             Self::Ed25519 | Self::X25519 => to_pem("PRIVATE KEY", &self.private_prefix(), &bytes),
         };
-        let key = Key::parse(private.as_bytes()).ok_or("the new key cannot be read back")?;
+        let key = Key::parse(private.as_bytes())
+            .ok_or("internal error: the key that was just generated is not valid")?;
         let public = key.public().map(|public| to_pem("PUBLIC KEY", &self.public_prefix(), public));
         Ok(NewKey { id: key.id(), private, public })
     }

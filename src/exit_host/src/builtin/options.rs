@@ -100,8 +100,8 @@ impl<'a> Options<'a> {
         Err(self.def.place.error(
             format!("exit `{name}` is listed after `{other}`, but {reason}"),
             format!(
-                "list `{name}` before `{other}` at both ends; incoming data passes through the \
-                 list in reverse order"
+                "list `{name}` before `{other}` at both ends; the same order is correct for \
+                 receiving, because incoming data passes through the list in reverse"
             ),
         ))
     }
@@ -215,8 +215,8 @@ impl<'a> Options<'a> {
             "check the path, which is relative to the configuration file, and check that the \
              agent's user can read the file"
         } else {
-            "the value that `env` or `file` supplies must be a path here; to use a file directly, \
-             set the setting to that file's path"
+            "this setting needs a path, so the variable in `env` or the file in `file` must \
+             contain a path; to use a file directly, give that file's path as the setting's value"
         };
         let lacks_partners_file =
             self.def.setting(key).is_some_and(|setting| setting.lacks_partners_file(index, &path));

@@ -126,7 +126,7 @@ impl Verifier {
                 "the message is not signed, or was signed before it was encrypted; list \
                  `message_exits` in the same order at both ends"
             } else {
-                "the message is not signed"
+                "the message is not signed, but this end accepts only signed messages"
             }));
         };
         let key = self.keys.find(id, context);
@@ -143,7 +143,8 @@ impl Verifier {
         if verified.is_err() {
             return Err(reject(format!(
                 "the message was altered after it was signed: its signature with the key {id} does \
-                 not match; this also happens if an exit is listed after `sign` at only one end"
+                 not match; one possible cause is an exit that is listed after `sign` at only one \
+                 end of the channel"
             )));
         }
         if self.restores_destination {

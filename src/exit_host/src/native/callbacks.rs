@@ -211,7 +211,9 @@ unsafe extern "C" fn set_user(instance: *mut abi::Instance, user: *const c_char)
         // SAFETY: by the contract, the user is null or a C string.
         let user = unsafe { c_text(user) }.unwrap_or_default();
         if !(1..=MAX_USER).contains(&user.len()) {
-            return Err(format!("a user name must be 1 to {MAX_USER} bytes long"));
+            return Err(format!(
+                "the user name is empty or too long; it must be 1 to {MAX_USER} bytes long"
+            ));
         }
         data.context.set_user(user.into());
         Ok(())
@@ -224,7 +226,7 @@ unsafe extern "C" fn set_delay(instance: *mut abi::Instance, milliseconds: u64) 
     let delay = Duration::from_millis(milliseconds);
     let body = |_: &InstanceData, call: &mut CallState| {
         require(call.hook == Some(Hook::Retry), WRONG_HOOK)?;
-        require(delay <= MAX_DELAY, "the delay is longer than 1 day")?;
+        require(delay <= MAX_DELAY, "the delay is longer than 1 day, which is the maximum")?;
         call.delay = Some(delay);
         Ok(())
     };

@@ -180,8 +180,8 @@ impl Cluster {
             && let Some(queue) = advert.queues.keys().find(|queue| base.queues.depth(queue) > 0)
         {
             return Err(Reason::InUse.because(format!(
-                "cannot leave the cluster while the clustered queue {queue} contains {}; first run \
-                 `xmitq cluster drain`, or empty the queue with `xmitq get`",
+                "this agent cannot leave the cluster while the clustered queue {queue} contains \
+                 {}; first run `xmitq cluster drain`, or empty the queue with `xmitq get`",
                 count(base.queues.depth(queue), "message")
             )));
         }

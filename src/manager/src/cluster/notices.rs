@@ -233,8 +233,8 @@ impl Cluster {
         else {
             base.warnings.warn_once(&match twin {
                 Some(twin) => format!(
-                    "a new cluster member is ignored, because its name differs from that of member \
-                     {twin} only in letter case; rename the new member"
+                    "a new cluster member is ignored, because its name and the name of member \
+                     {twin} differ only in letter case; rename the new member"
                 ),
                 None => format!(
                     "the cluster has reached its limit of {MAX_MEMBERS} members, so new members \
@@ -259,8 +259,8 @@ fn check_notice(catalog: &Catalog, channel: &ChannelDef, content: &Content) -> C
         Some(def) if channel.is_clustered && from != own => def,
         _ => {
             return refuse(format!(
-                "{own} accepts cluster updates only from other members, over the channel that \
-                 [cluster] defines in its configuration"
+                "a cluster update was refused: {own} accepts cluster updates only from other \
+                 members, over the channel that [cluster] defines in its configuration"
             ));
         }
     };
@@ -284,7 +284,8 @@ fn check_notice(catalog: &Catalog, channel: &ChannelDef, content: &Content) -> C
     }
     if notice.asks && !is_repository(catalog, own) {
         return refuse(format!(
-            "{from} treats {own} as a repository, but {own} does not list itself in `repositories`"
+            "{from} treats {own} as a repository, but {own} does not list itself in \
+             `repositories`; use the same `repositories` on both agents"
         ));
     }
     Ok(notice)

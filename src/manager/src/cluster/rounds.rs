@@ -76,7 +76,7 @@ impl Cluster {
             if member.is_unreachable && !was_unreachable {
                 tracing::warn!(
                     "cluster: member {name} has not confirmed any message for {}, so it is marked \
-                     unreachable and other members are preferred",
+                     unreachable; new messages go to other members where possible",
                     duration(def.reroute_after)
                 );
             }

@@ -133,8 +133,8 @@ impl Manager {
         if base.queues.iter().any(waits_for_member) {
             base.warnings.warn(
                 "the store was restored from a backup that has messages waiting for other cluster \
-                 members; any of those messages that was rerouted to a different member after the \
-                 backup was taken will be delivered twice",
+                 members; if a waiting message was rerouted to a different member after the backup \
+                 was taken, that message will be delivered twice",
             );
         }
         tracing::warn!(

@@ -122,8 +122,8 @@ impl Manager {
         if which.gets && inhibited && !has_gets {
             return Err(Reason::WrongType.because(format!(
                 "cannot inhibit gets on {name}, because consumers cannot get from this queue (its \
-                 type is {}); to stop its messages from being sent, stop their channel with `xmitq \
-                 channel stop`",
+                 type is {}); to keep messages from being sent to another agent, stop their \
+                 channel with `xmitq channel stop`",
                 def.kind.as_str()
             )));
         }

@@ -55,8 +55,8 @@ impl Manager {
             |target: &Target| target.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary);
         if options.durable && targets.iter().any(is_temporary) {
             return Err(Reason::WrongType.because(
-                "a durable subscription cannot deliver to a temporary queue, because the \
-                 subscription would outlast the queue",
+                "a durable subscription cannot deliver to a temporary queue, because the queue \
+                 would be deleted while the subscription still exists",
             ));
         }
         if !retained.is_empty() {
@@ -81,8 +81,8 @@ impl Manager {
             let name = old.name.clone();
             let lost = count(self.end_subscription(&old.queue.clone()), "message");
             tracing::info!(
-                "user {user} has changed the settings of subscription {name}, which deletes the \
-                 {lost} that the subscription contained"
+                "user {user} has changed the settings of subscription {name}, and this change has \
+                 deleted the {lost} that the subscription contained"
             );
         }
         let queue = self.topics.create(&mut self.base, options, user);
@@ -107,8 +107,8 @@ impl Manager {
             if lost > 0 {
                 let lost = count(lost, "unread message");
                 tracing::info!(
-                    "subscription {name} was deleted with {lost}, because it had no consumer and \
-                     reached the expiry that its subscriber set"
+                    "subscription {name} was deleted with {lost}, because it had no consumer for \
+                     longer than the expiry time that its subscriber set"
                 );
             }
         }

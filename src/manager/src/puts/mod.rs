@@ -20,7 +20,10 @@ use xmitq_store::{Result, Store};
 
 /// Returns the refusal for a put that continues an earlier, refused put.
 pub fn follow_on_refusal() -> Refusal {
-    Reason::BadRequest.because("the message was not stored, because an earlier message was refused")
+    Reason::BadRequest.because(
+        "the message was not stored, because an earlier message in the same series of puts was \
+         refused",
+    )
 }
 
 /// Keeps a session's messages in order when one of its puts is refused.

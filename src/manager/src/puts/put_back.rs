@@ -34,10 +34,11 @@ pub fn is_put_back(
             for holder in holders {
                 if search.is_held_by(SessionId(*holder))? {
                     return Ok(Err(Reason::InUse.because(
-                        "this user has a lease on the message with the same dedupe key, so the \
-                         agent cannot tell whether this put is a duplicate or puts that message \
-                         back; to put the message back, name its lease with `lease`; otherwise \
-                         repeat the put after the lease has ended",
+                        "the agent cannot tell whether this put is a duplicate, or is meant to put \
+                         a leased message back on the queue, because this user has a lease on a \
+                         message with the same dedupe key; to put the leased message back, name \
+                         its lease with `lease`; otherwise repeat the put after the lease has \
+                         ended",
                     )));
                 }
             }

@@ -38,8 +38,8 @@ impl Load {
     pub fn check_disk(self, catalog: &Catalog, stage: &Stage) -> Checked {
         if stage.free_space().is_some_and(|free| free < DISK_RESERVE + self.bytes) {
             return Err(Reason::DiskFull.because(format!(
-                "the disk of agent {} is nearly full, and a put must leave at least {} free; free \
-                 some disk space there",
+                "the disk of agent {} is nearly full, and a put must leave at least {} free; make \
+                 more disk space available on that agent's host",
                 catalog.name(),
                 size(DISK_RESERVE)
             )));

@@ -63,7 +63,10 @@ impl Readers {
     fn join_queue(&mut self, base: &mut Base, session: SessionId, number: u32) -> Checked<Source> {
         let reader = self.sessions.get(&session).and_then(|consumer| consumer.readers.get(&number));
         let reader = reader.ok_or_else(|| {
-            Reason::BadRequest.because("cannot get messages, because the consumer is not open")
+            Reason::BadRequest.because(
+                "cannot get messages, because the program has not opened this consumer, or has \
+                 already closed it",
+            )
         })?;
         let (name, path) = match &reader.address {
             Some(address) => {

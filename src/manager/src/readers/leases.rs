@@ -37,8 +37,8 @@ pub struct Lease {
 /// The refusal of a get by a session that holds as many messages as it may.
 pub fn too_many_leases_refusal() -> Refusal {
     Reason::BadRequest.because(format!(
-        "a connection can have at most {MAX_LEASES} unacknowledged messages; acknowledge or \
-         release some before you get more"
+        "cannot get another message, because a connection can have at most {MAX_LEASES} \
+         unacknowledged messages; acknowledge or release some before you get more"
     ))
 }
 
@@ -163,9 +163,9 @@ impl Readers {
             return Ok(Ok(headers.context));
         }
         Ok(Err(Reason::BadRequest.because(format!(
-            "user {user} does not have a lease on message {id:.100} on {}; a context can be passed \
-             on only from a message that the user has received and not yet acknowledged or \
-             released",
+            "user {user} does not have a lease on message {id:.100} on {}; a put can copy the \
+             context of a message only after the user has received that message, and before the \
+             user acknowledges or releases it",
             base.catalog.name()
         ))))
     }
@@ -253,8 +253,8 @@ impl Readers {
             let moved = count(moved, "message");
             let aside = &router.base.catalog.definitions().set_aside_queue;
             tracing::warn!(
-                "moved {moved} from queue {queue} to the dead-letter queue {aside}, because \
-                 `max_deliveries` was reached"
+                "moved {moved} from queue {queue} to the dead-letter queue {aside}, because the \
+                 number of failed deliveries reached `max_deliveries`"
             );
         }
         Ok(released)

@@ -98,8 +98,10 @@ impl Readers {
             .get(&session)
             .is_some_and(|consumer| consumer.readers.contains_key(&number))
         {
-            return Err(Reason::BadRequest
-                .because("a consumer with the same number is already open on this connection"));
+            return Err(Reason::BadRequest.because(
+                "cannot open the consumer, because a consumer with the same identifying number is \
+                 already open on this connection",
+            ));
         }
         Ok(())
     }
@@ -160,8 +162,10 @@ impl Readers {
     /// Keeps other sessions from opening the reader's queue.
     pub fn claim(&mut self, base: &mut Base, session: SessionId, number: u32) -> Checked {
         let closed = || {
-            Reason::BadRequest
-                .because("cannot take exclusive use of the queue, because the consumer is not open")
+            Reason::BadRequest.because(
+                "cannot take exclusive use of the queue, because the program has not opened this \
+                 consumer, or has already closed it",
+            )
         };
         let reader = self.reader_mut(session, number).ok_or_else(closed)?;
         let queue = base.queues.get_mut(&reader.queue).ok_or_else(closed)?;
@@ -205,8 +209,10 @@ impl Readers {
     pub fn make_temporary(&mut self, base: &mut Base, session: SessionId) -> Checked<Name> {
         let temporaries = &mut self.sessions.entry(session).or_default().temporaries;
         if temporaries.len() >= MAX_TEMPORARIES {
-            let detail =
-                format!("a connection can have at most {MAX_TEMPORARIES} temporary queues");
+            let detail = format!(
+                "cannot create another temporary queue, because a connection can have at most \
+                 {MAX_TEMPORARIES} temporary queues"
+            );
             return Err(Reason::BadRequest.because(detail));
         }
         let queue = base.queues.create_dynamic(

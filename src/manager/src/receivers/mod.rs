@@ -93,7 +93,7 @@ impl Receivers {
         {
             base.warnings.warn_once_within_limit(&format!(
                 "{channel}: this agent's store has lost at least {0} that it had received from {1} \
-                 and confirmed, which can happen when the store is restored from a backup; lost \
+                 and confirmed; this can happen when the store is restored from a backup; lost \
                  messages cannot be sent again, because {1} no longer has them; see \
                  docs/runbooks/restore.md",
                 count(confirmed - settled, "message"),
@@ -121,10 +121,10 @@ impl Receivers {
             return Ok(ReceiverEvent::Replaced);
         };
         if !receiver.has_reported_marks {
-            return Ok(ReceiverEvent::Refused(
-                Reason::BadRequest
-                    .because("it sent messages before the channel had resynchronised"),
-            ));
+            return Ok(ReceiverEvent::Refused(Reason::BadRequest.because(
+                "it sent messages before the two ends had checked which messages were already \
+                 delivered",
+            )));
         }
         router.dedupe.load_stamps(
             store,

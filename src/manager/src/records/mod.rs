@@ -67,7 +67,9 @@ fn remove(space: Space, key: impl AsRef<[u8]>) -> Change {
 
 fn decode<T>(value: &Bytes, read: impl Fn(&Record) -> Decoded<T>) -> Result<T> {
     let decoded = Record::new(fields::read(value)).and_then(|record| read(&record));
-    decoded.map_err(|why| StoreError::Damaged(format!("a record cannot be read: {why}")))
+    decoded.map_err(|why| {
+        StoreError::Damaged(format!("one of its internal records cannot be read: {why}"))
+    })
 }
 
 fn read_n(record: &Record, tag: u64) -> Decoded<u64> {

@@ -114,8 +114,8 @@ impl Router<'_> {
         self.check_disk(Load { bytes: plan.bytes, ..Load::ONE_EMPTY_MESSAGE })?;
         if plan.entries > MAX_ENTRIES {
             let detail = format!(
-                "a transaction can create at most {MAX_ENTRIES} message copies; split it into \
-                 smaller transactions"
+                "the transaction is too large: a transaction can create at most {MAX_ENTRIES} \
+                 message copies; split it into smaller transactions"
             );
             return Err(Reason::TooBig.because(detail));
         }

@@ -40,10 +40,11 @@ impl Router<'_> {
     ) -> Checked<Publication> {
         self.check_publication_size(content)?;
         let headers = content.headers();
-        let topic = headers
-            .topic
-            .clone()
-            .ok_or_else(|| Reason::BadRequest.because("the publication has no topic"))?;
+        let topic = headers.topic.clone().ok_or_else(|| {
+            Reason::BadRequest.because(
+                "the publication has no topic, so it cannot be delivered to any subscription",
+            )
+        })?;
         let selects = |selector: &Selector| selector.matches(envelope, &headers);
         let mut copies = Vec::new();
         for copy in self.topics.copies(self.base, &topic, publisher, selects)? {
@@ -117,7 +118,7 @@ impl Router<'_> {
                  `max_depth` or `when_full` in [topics]"
             }
             (_, Reason::NotAuthorized) => {
-                "; grant the permission again, or remove the subscription"
+                "; give the subscription's user that permission again, or remove the subscription"
             }
             _ if copy.undeliverable.is_some() => {
                 "; define the subscription's queue again, or remove the subscription"

@@ -84,9 +84,9 @@ impl Router<'_> {
         let why = if is_barred {
             if self.admit_dead_letter(Load::from_contents([&report.content])).is_err() {
                 self.base.warnings.warn_once(
-                    "some reports have been dropped: messages from a partner requested reports to \
-                     a queue that the partner does not have permission to put to, and the reports \
-                     could not become dead letters",
+                    "some reports have been dropped; messages from a partner asked for these \
+                     reports, but the partner does not have permission to put to the queue for the \
+                     reports; the reports also could not become dead letters",
                 );
                 return;
             }
@@ -105,14 +105,15 @@ impl Router<'_> {
 /// Returns the refusal for a barred report. Its reason is `NotAuthorized` even if there is no
 /// route, so that a route added later does not let a replay deliver it.
 fn barred_report_refusal(to: &Address, no_route: Option<Refusal>) -> Refusal {
-    let partner = "a partner that the original message passed through";
+    let partner = "a partner on the original message's route";
     Reason::NotAuthorized.because(match no_route {
         None => format!(
             "this report is addressed to {to}, but {partner} does not have permission to put there"
         ),
         Some(why) => format!(
-            "this report is addressed to {to}, which had no route, so the agent could not verify \
-             that {partner} has permission to put there: {}",
+            "this report is addressed to {to}, which had no route; without a route, the agent \
+             could not verify that {partner} has permission to put there; the routing error was: \
+             {}",
             why.detail
         ),
     })

@@ -82,7 +82,9 @@ impl Sender {
 
 /// A reload can remove a transmission queue while its channel's requests are on their way.
 fn no_transmission_queue_refusal() -> Refusal {
-    Reason::BadRequest.because("the channel's transmission queue is not open")
+    Reason::BadRequest.because(
+        "the channel's transmission queue is not open; a reload may have removed the queue",
+    )
 }
 
 impl Senders {
@@ -333,7 +335,7 @@ impl Senders {
         if dropped > 0 {
             tracing::warn!(
                 "{}: {} may be lost, because the connection closed before the partner confirmed \
-                 receipt, and non-persistent messages are never sent twice",
+                 receipt; non-persistent messages are never sent twice",
                 sender.def.key(),
                 count(dropped, "non-persistent message")
             );

@@ -44,7 +44,8 @@ impl Senders {
         let name = def.transmission_queue().expect("a channel that sends has a transmission queue");
         if let Some(other) = self.sender_on(name) {
             return Ok(Err(Reason::InUse.because(format!(
-                "channel {} is already reading transmission queue {name}",
+                "channel {} is already reading transmission queue {name}, and only one channel at \
+                 a time can read it",
                 other.def.name
             ))));
         }
@@ -158,10 +159,10 @@ impl Senders {
             if in_doubt > 0 {
                 return Ok(Err(Reason::InDoubt.because(format!(
                     "partner {0} now has a different store ({partner}), and {1} in doubt may have \
-                     reached its former store ({known}); either bring the former store back and \
-                     run `xmitq channel start {2}` on {3}, or run `xmitq channel resolve {2}` on \
-                     {3} to list what is in doubt, then repeat that command with `--resend` or \
-                     `--discard`",
+                     reached its former store ({known}); if you can bring the former store back, \
+                     do so and run `xmitq channel start {2}` on {3}; otherwise run `xmitq channel \
+                     resolve {2}` on {3} to list what is in doubt, then repeat that command with \
+                     `--resend` or `--discard`",
                     def.partner,
                     count(in_doubt, "message"),
                     channel.arguments(),
@@ -194,9 +195,9 @@ impl Senders {
                 _ => "messages".into(),
             };
             base.warnings.warn(&format!(
-                "{channel}: the partner has lost {forgotten} that it had received and confirmed, \
-                 which can happen when its store is restored from a backup; lost messages cannot \
-                 be sent again, because this agent no longer has them; see docs/runbooks/restore.md"
+                "{channel}: the partner has lost {forgotten} that it had received and confirmed; \
+                 this can happen when its store is restored from a backup; lost messages cannot be \
+                 sent again, because this agent no longer has them; see docs/runbooks/restore.md"
             ));
         }
         if went_backwards || progress.restored {
@@ -243,8 +244,8 @@ impl Senders {
         let cause = if is_backup {
             "this agent's store was restored from a backup"
         } else {
-            "the partner has received more messages than this agent's store has a record of \
-             sending, which can happen after this agent's store is restored"
+            "the partner has received messages that this agent has no record of sending, which can \
+             happen after this agent's store is restored"
         };
         base.warnings.warn(&format!(
             "{channel}: {cause}; any queued message that the partner has already received is not \

@@ -92,11 +92,14 @@ impl Topics {
             }
             check_not_defined(&base.catalog, name)?;
         } else if options.durable || options.shared {
-            return Err(Reason::BadRequest.because("a durable or shared subscription needs a name"));
+            return Err(Reason::BadRequest.because(
+                "the subscription has no name, but a durable or shared subscription needs a name",
+            ));
         }
         if self.by_queue.len() >= MAX_SUBSCRIPTIONS {
             return Err(Reason::TooBig.because(format!(
-                "{} has reached its limit of {MAX_SUBSCRIPTIONS} subscriptions",
+                "{} has reached its limit of {MAX_SUBSCRIPTIONS} subscriptions; remove unused ones \
+                 with `xmitq subscription remove`",
                 base.catalog.name()
             )));
         }
@@ -202,8 +205,10 @@ impl Topics {
                     ..topic.clone().into()
                 };
                 if self.find_to_join(base, &options, user)?.is_some() {
-                    return Err(Reason::InUse
-                        .because("a program already has a subscription with the same name"));
+                    return Err(Reason::InUse.because(
+                        "cannot create the subscription, because a program already has a \
+                         subscription with the same name",
+                    ));
                 }
                 self.create(base, &options, user)
             }
@@ -301,7 +306,8 @@ fn check_join(known: &Subscription, options: &Subscribe, user: &str, has_reader:
     if !known.shared && has_reader {
         return Err(Reason::InUse.because(format!(
             "subscription {name} already has a consumer and is not shared; if that consumer has \
-             lost its connection, the agent drops it after 2.5 heartbeat intervals"
+             lost its connection, the agent removes the consumer after 2.5 heartbeat intervals, \
+             and you can then subscribe"
         )));
     }
     Ok(())
@@ -321,8 +327,9 @@ fn has_same_settings(known: &Subscription, options: &Subscribe) -> bool {
 fn check_owner(subscription: &Subscription, user: &str) -> Checked {
     let Subscription { name, user: owner, .. } = subscription;
     if owner != user {
-        return Err(Reason::NotAuthorized
-            .because(format!("subscription {name} belongs to the user {owner}")));
+        return Err(Reason::NotAuthorized.because(format!(
+            "subscription {name} belongs to the user {owner}, and other users cannot use it"
+        )));
     }
     Ok(())
 }

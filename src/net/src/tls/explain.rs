@@ -27,7 +27,7 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         }
         Error::InvalidCertRevocationList(_) => {
             "a revocation list in `crl` is not valid for the CA of the other end's certificate; \
-             fetch the revocation list again"
+             get a new copy of the revocation list from that CA"
         }
         // The library would give these dates in seconds since 1970.
         Error::InvalidCertificate(CertificateError::ExpiredContext { .. }) => {
@@ -50,7 +50,7 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         }
         Error::AlertReceived(CertificateRequired) => {
             "the agent at the other end requires a certificate, because it has no client channel; \
-             define a channel there with `type = \"client\"`"
+             to let clients connect, define a channel on that agent with `type = \"client\"`"
         }
         Error::AlertReceived(UnknownCA | DecryptError) => {
             "the other end does not trust this end's certificate; each end needs a certificate \
@@ -63,7 +63,8 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
              read the log at the other end"
         }
         Error::PeerIncompatible(_) => {
-            "the other end must use TLS 1.3, with a common cipher and key exchange"
+            "the TLS settings of the two ends are not compatible; the other end must use TLS 1.3, \
+             with a cipher and a key exchange that both ends support"
         }
         Error::InvalidMessage(_) => {
             "the other end is not using TLS; check the address, and the `tls` setting at both ends"

@@ -31,7 +31,7 @@ impl Tls {
             let problem = format!("the certificate {mismatch}, but this agent is {manager}");
             return Some(place.error(
                 problem,
-                "this is the partner's certificate; use this agent's own certificate",
+                "the configuration names a partner's certificate; use this agent's own certificate",
             ));
         }
         // A certificate without this extension may be used for anything.
@@ -57,7 +57,7 @@ impl Tls {
             return None;
         }
         let problem = format!(
-            "the certificate is valid only from {} to {}",
+            "the certificate is not valid at the current time; it is valid only from {} to {}",
             validity.not_before, validity.not_after
         );
         Some(place.error(problem, "renew the certificate, or correct this host's clock"))
@@ -80,8 +80,8 @@ impl Tls {
         match self.own_verification_error {
             Some(InvalidCertificate(UnknownIssuer | BadSignature)) => warnings.push(format!(
                 "the certificate {cert} is not signed by a CA in {ca}, or an intermediate \
-                 certificate is missing; this is correct only if this agent and its partners have \
-                 certificates from different CAs"
+                 certificate is missing; you can ignore this warning only if this agent and its \
+                 partners have certificates from different CAs"
             )),
             Some(InvalidCertificate(Revoked)) => {
                 warnings.push(format!(
@@ -104,8 +104,9 @@ impl Tls {
             let (_, list) = CertificateRevocationList::from_der(der).ok()?;
             known.iter().all(|(_, ca)| ca.subject() != list.issuer()).then(|| {
                 format!(
-                    "the revocation list in `crl` from issuer {} is not from any CA in `ca`; it \
-                     has no effect unless that issuer is an intermediate CA of a partner",
+                    "the revocation list in `crl` from issuer {} is not from any CA in `ca`; the \
+                     list has no effect unless its issuer is an intermediate CA in a partner's \
+                     certificate chain",
                     list.issuer()
                 )
             })

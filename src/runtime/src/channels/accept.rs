@@ -199,7 +199,7 @@ fn find_channel(
     if !has_current_tls(snapshot, &def, transport) {
         return Err(format!(
             "channel {name} has its own certificates, but the other end did not name this channel \
-             in its TLS handshake (ALPN)"
+             in its TLS handshake (ALPN), so the connection is not using those certificates"
         ));
     }
     Ok(def)

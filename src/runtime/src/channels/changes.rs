@@ -176,7 +176,9 @@ impl Comparison {
             None => vec!["added".into()],
             Some(_) if !is_same_def => vec!["its definition changed".into()],
             Some(OldState::Running(old)) => plan.changes(&old.plan),
-            Some(OldState::FailedToLoad) => vec!["its exits now load".into()],
+            Some(OldState::FailedToLoad) => {
+                vec!["its exits, which failed to load before, now load".into()]
+            }
             Some(OldState::Stopped) => Vec::new(),
         };
         if !differences.is_empty() {

@@ -70,8 +70,9 @@ fn user_certificate_refusal(
     agent.config().queues.access.has_user(name).then(|| {
         CloseKind::Fault.because(format!(
             "the certificate of {name:.100} does not say whether it is for an agent or a user, and \
-             {} has a user with that name; if {name:.100} is an agent, issue it a new certificate \
-             with `xmitq cert issue`, or list it by name in `partner` of channel {}",
+             {} has a user with that name, so the certificate is refused; if {name:.100} is an \
+             agent, issue it a new certificate with `xmitq cert issue`, or add its exact name to \
+             `partner` of channel {}",
             agent.name, def.name
         ))
     })

@@ -18,8 +18,8 @@ pub async fn load_channel(
 /// host's files.
 pub fn load_failure_for_partner(agent: &Agent, def: &ChannelDef) -> CloseReason {
     CloseKind::Fault.because(format!(
-        "channel {0} cannot run on {1} for {2}, because an exit cannot be loaded; see the log on \
-         {1} for the cause",
+        "channel {0} cannot run on {1} for partner {2}, because an exit cannot be loaded; see the \
+         log on {1} for the cause",
         def.name, agent.name, def.partner
     ))
 }

@@ -103,8 +103,8 @@ fn stranded_warning(StrandedStatus { queue, in_doubt, partner, .. }: &StrandedSt
     let partner = partner.as_ref().map_or("the former partner", Name::as_str);
     format!(
         "transmission queue {queue} has {} in doubt, but no channel sends from it; define a \
-         channel to {partner} again, which resolves the doubt automatically, or resolve it \
-         yourself with `xmitq channel resolve {queue}`",
+         channel to {partner} again, and it will find out automatically what was delivered; or \
+         decide yourself with `xmitq channel resolve {queue}`",
         count(*in_doubt, "message")
     )
 }

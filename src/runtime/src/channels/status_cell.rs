@@ -161,7 +161,7 @@ impl ChannelStatusCell {
         let channel = state.def.key();
         Some(format!(
             "channel {channel} has reconnected, but has transferred no messages since its last \
-             connection failed: {why}"
+             connection failed; the failure was: {why}"
         ))
     }
 

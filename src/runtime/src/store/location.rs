@@ -160,8 +160,9 @@ fn address(
     let parsed = def.url(&config.name)?.trim().parse::<tokio_postgres::Config>();
     let Some(address) = parsed.ok().filter(|address| !address.get_hosts().is_empty()) else {
         let remedy = format!(
-            "use the form postgres://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any @ : \
-             / ? in the password; instead of sslrootcert, sslcert or sslmode=verify-full, set {TLS}"
+            "use the form postgres://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode the \
+             characters `@`, `:`, `/` and `?` in the password; the URL cannot contain sslrootcert, \
+             sslcert or sslmode=verify-full, so set {TLS} instead"
         );
         return invalid(
             "`postgres` is not a valid PostgreSQL URL, or has an option that xmitq does not \

@@ -52,10 +52,10 @@ impl Marker {
             }
         }
         Err(format!(
-            "cannot write the file that records that this agent has a store ({}), so the agent \
-             would start with an empty store if its data volume failed to mount; set \
-             {STATE_DIR_VARIABLE} to a writable folder on another volume, or add `create = false` \
-             to [store]",
+            "cannot write the file that records that this agent has a store ({}); without that \
+             file, the agent would start with an empty store if its data volume failed to mount; \
+             set {STATE_DIR_VARIABLE} to a writable folder on another volume, or add `create = \
+             false` to [store]",
             failures.join("; ")
         ))
     }

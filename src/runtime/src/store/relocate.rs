@@ -22,8 +22,8 @@ pub fn relocate(
     to: StoreKind,
     progress: &mut dyn FnMut(u64),
 ) -> std::result::Result<(StoreId, u64), AgentError> {
-    let remedy = "add `postgres = { env = \"DATABASE_URL\" }` to [store]; a move in either \
-        direction needs it";
+    let remedy = "add `postgres = { env = \"DATABASE_URL\" }` to [store]; `xmitq store move` needs \
+        this setting to move a store into or out of PostgreSQL";
     let no_database_error =
         || ConfigError::new("the configuration does not name a PostgreSQL database", remedy);
     let database = location::database(config)?.ok_or_else(no_database_error)?;

@@ -64,8 +64,8 @@ async fn open_store(
     ban: Option<&CreationBan>,
 ) -> Result<PostgresStore> {
     db.set_outage(Some(
-        "this agent is taking over the store, which also needs a response from the database's \
-         synchronous replica if there is one",
+        "this agent is taking over the store; if the database has a synchronous replica, the \
+         takeover also waits for that replica to respond",
     ));
     let opening = lease.guard(open::as_new_owner(db, &lease, ban));
     let opened = with_timeout(DATABASE_TIMEOUT, opening).await;

@@ -69,8 +69,8 @@ async fn prepare_schema(db: &Database, session: &Session, ban: Option<&CreationB
     let found = schema::find(db.schema(), session).await?;
     if !found.has_store {
         if db.has_seen_store() {
-            let remedy = "the store was there earlier while this agent was running; restore the \
-                store, or restart this agent"
+            let remedy = "the store was there earlier while this agent was running, but has since \
+                disappeared; restore the store, or restart this agent"
                 .into();
             return Err(StoreError::NotInDatabase(db.schema().into(), remedy));
         }

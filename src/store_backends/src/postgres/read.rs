@@ -180,7 +180,7 @@ fn record(row: &Row) -> Result<Record> {
     let key: Vec<u8> = get(row, 0)?;
     let value = bytes(row, 1)?;
     if checksum(&key, &value) != crc(row, 2)? || key.len() < size_of::<Space>() {
-        return Err(damaged_error("a record's checksum does not match"));
+        return Err(damaged_error("one of its internal records fails its checksum test"));
     }
     Ok((key, value))
 }
@@ -207,7 +207,7 @@ pub async fn spaces(session: &PreparedSession) -> Result<Vec<Space>> {
     let space = |row: &Row| {
         let number = get::<&[u8]>(row, 0)?.try_into();
         Ok(Space(u32::from_be_bytes(
-            number.map_err(|_| damaged_error("a record's key is invalid"))?,
+            number.map_err(|_| damaged_error("one of its internal records has an invalid key"))?,
         )))
     };
     session.query(SPACES, &[]).await?.iter().map(space).collect()

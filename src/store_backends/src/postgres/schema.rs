@@ -86,8 +86,8 @@ pub async fn find(schema: &str, session: &Session) -> Result<Presence> {
 
 pub fn no_store_error(schema: &str, ban: &CreationBan) -> StoreError {
     let remedy = format!(
-        "if the agent has used an embedded store until now, stop it and run `xmitq store move --to \
-         postgres`; otherwise check `postgres` in [store] and the agent's `name`; {ban}"
+        "if the agent has used an embedded store until now, stop the agent and run `xmitq store \
+         move --to postgres`; otherwise check `postgres` in [store] and the agent's `name`; {ban}"
     );
     StoreError::NotInDatabase(schema.into(), remedy)
 }
@@ -116,8 +116,11 @@ pub async fn create(session: &Session, schema: &str, has_schema: bool) -> Result
 }
 
 async fn query_owner(session: &Session, sql: &str) -> Result<Owner> {
-    let damaged =
-        || StoreError::Damaged("its identity is missing from the PostgreSQL table `store`".into());
+    let damaged = || {
+        StoreError::Damaged(
+            "the row with the store's ID is missing from the PostgreSQL table `store`".into(),
+        )
+    };
     let row = session.query_unprepared(sql).await?.pop().ok_or_else(damaged)?;
     session.check_replicated()?;
     let id = get::<&[u8]>(&row, 0)?.try_into().map_err(|_| damaged())?;

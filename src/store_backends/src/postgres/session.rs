@@ -89,8 +89,8 @@ impl Session {
     /// because the server reports a cancelled wait only as a warning.
     pub fn check_replicated(&self) -> Result<()> {
         if self.has_skipped_replica.load(Ordering::Acquire) {
-            let why = "a commit's wait for the synchronous replica was cancelled, so the replica \
-                may not have that commit";
+            let why = "PostgreSQL was waiting for its synchronous replica to confirm a commit, but \
+                the wait for the replica was cancelled; the replica may not have that commit";
             return Err(StoreError::Unreachable(why.into()));
         }
         Ok(())

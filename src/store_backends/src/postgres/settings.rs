@@ -18,8 +18,8 @@ const WARNINGS: [&str; 4] = [
     "PostgreSQL has a replica but `synchronous_standby_names` is empty, so promoting that replica \
      can lose acknowledged messages; add the replica to `synchronous_standby_names`",
     "PostgreSQL's `synchronous_commit` is neither `on` nor `remote_apply`, which could lose \
-     acknowledged messages; the agent avoids that risk by setting it to `on` for its own \
-     connection",
+     acknowledged messages; the agent avoids that risk by using `synchronous_commit = on` for its \
+     own connection",
 ];
 
 /// Returns a warning for each unsafe setting.

@@ -95,7 +95,10 @@ impl SqliteStore {
         if let Err(error) = overwrite(&path, gaps)
             && error.kind() != std::io::ErrorKind::NotFound
         {
-            tracing::warn!("cannot erase the removed messages in {}: {error}", path.display());
+            tracing::warn!(
+                "cannot erase the data of removed messages from the file {}: {error}",
+                path.display()
+            );
         }
         Ok(())
     }

@@ -141,7 +141,10 @@ pub fn records(
         let key: Vec<u8> = row.get(0)?;
         let value: Vec<u8> = row.get(1)?;
         if i64::from(checksum(&key, &value)) != row.get::<_, i64>(2)? {
-            return Err(StoreError::Damaged("a record's checksum does not match".into()).into());
+            return Err(StoreError::Damaged(
+                "one of its internal records fails its checksum test".into(),
+            )
+            .into());
         }
         records.push((key, value.into()));
     }

@@ -113,8 +113,8 @@ impl Exit for SegmentCompressor {
     fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> BatchAnswers<Bytes> {
         let damaged = || {
             Halt::Close(
-                "a received segment is damaged, is too long, or was not produced by the `compress` \
-                 exit"
+                "cannot decompress a received segment: the segment is damaged, is too long, or was \
+                 not produced by the `compress` exit"
                     .into(),
             )
         };

@@ -137,8 +137,10 @@ impl Session {
             EncryptionKey::Public(public) => {
                 let private = StaticSecret::from(random);
                 let id = PublicKey::from(&private).to_bytes();
-                let shared = crypto::agree(&private, *public)
-                    .ok_or("the X25519 public key is weak, and cannot be used")?;
+                let shared = crypto::agree(&private, *public).ok_or(
+                    "the X25519 public key is weak, and cannot be used; create a new key pair with \
+                     `xmitq key new FILE --kind x25519`",
+                )?;
                 (id, session_cipher(&shared, &id, public))
             }
         };
@@ -235,7 +237,9 @@ impl Decryptor {
     fn decrypt(&mut self, content: &Content) -> Rewritten {
         let mut headers = content.headers();
         let Some(mark) = mark::pop(&mut headers, mark::ENCRYPTED, EncryptionMark::read)? else {
-            return Err(reject("the message is not encrypted"));
+            return Err(reject(
+                "the message is not encrypted, but this end accepts only encrypted messages",
+            ));
         };
         let mut data = [&mark.hidden_headers, content.body()].concat();
         let cipher = self.cipher(mark.key_id, mark.session)?;

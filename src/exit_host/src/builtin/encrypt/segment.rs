@@ -100,8 +100,8 @@ impl SegmentCipher {
         let partner = &self.context.partner;
         let forgery_halt = |next_number: u64| {
             Halt::Close(format!(
-                "segment {} from {partner} failed authentication: a segment was changed, repeated, \
-                 dropped or sent back in transit",
+                "segment {} from {partner} failed authentication: something on the network \
+                 changed, repeated or dropped a segment, or sent one back to its sender",
                 next_number + 1
             ))
         };

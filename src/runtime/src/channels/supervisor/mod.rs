@@ -124,8 +124,10 @@ impl Supervisor {
 
     /// Enters the first state, at the agent's start and each time that it takes over or steps down.
     async fn reset(&mut self, loaded: Option<Arc<LoadedChannel>>, is_stopped: bool) {
-        let reason =
-            CloseKind::Lost.because("the agent has gained or lost access to its shared store");
+        let reason = CloseKind::Lost.because(
+            "the channel is being reset, because the agent has gained or lost access to its \
+             PostgreSQL store",
+        );
         self.disconnect(ConnectionCommand::Close(reason)).await;
         if let Some(why) = self.agent.why_inactive() {
             self.admission.send_replace(Admission::Closed(CloseKind::Stopped.because(&why)));

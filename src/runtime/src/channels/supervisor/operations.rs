@@ -44,9 +44,9 @@ impl Supervisor {
             let row = self.status.row();
             let reason = row.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             return Err(Reason::BadRequest.because(format!(
-                "there is nothing to skip, because no message is blocking channel {} on {}; run \
-                 `xmitq channel skip` on the agent that has paused on a message, or whose exit \
-                 fails on a message; the channel here is {}{reason}",
+                "there is nothing to skip, because no message is blocking channel {} on {}; if a \
+                 message is blocking the other end, run `xmitq channel skip` on the agent that has \
+                 paused or whose exit keeps failing; at this end, the channel is {}{reason}",
                 self.def.key(),
                 self.agent.name,
                 row.state
@@ -57,7 +57,7 @@ impl Supervisor {
             self.connect(Dial::Now).await;
         }
         Ok(Some(format!(
-            "the message on which the exit fails will become a dead letter on {dead_letters} when \
+            "the message that makes the exit fail will become a dead letter on {dead_letters} when \
              the channel next connects"
         )))
     }
@@ -81,8 +81,8 @@ impl Supervisor {
         let resolved = count(self.agent.store.ask(request).await?, "message");
         let outcome = match resolution {
             Resolution::Resend => format!(
-                "{resolved} in doubt will be sent again; if the partner's former store returns, it \
-                 is sent only the messages that it does not have"
+                "{resolved} in doubt will be sent again; if the partner goes back to its former \
+                 store, the channel sends only the messages that are missing from that store"
             ),
             Resolution::Discard => format!("discarded {resolved} in doubt"),
         };
