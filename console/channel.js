@@ -9,8 +9,8 @@ import { duration, localTime, number, size } from "./format.js";
 import { channelKey, findQueue, hasOtherPartners, health, queueLink, reasonText } from "./model.js";
 
 const STOP_WARNING =
-  "The channel will move no messages until it is started again, even if the agent restarts. " +
-  "Messages will wait on their queues.";
+  "The channel will move no messages until it is started again. " +
+  "Restarting the agent will not start the channel. Messages will wait on their queues.";
 
 /**
  * @param {string} name

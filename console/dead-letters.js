@@ -78,7 +78,7 @@ function replayAllButton(browser) {
       await browser.applySelector();
       return (
         "Each dead letter will be sent to its destination again. " +
-        "Any that are refused again will stay on the dead-letter queue."
+        "A dead letter that is refused again will stay on the dead-letter queue."
       );
     },
     run: () => repair("replay", selector ? { selector } : { all: true }),

@@ -123,7 +123,9 @@ export class MessageBrowser {
   }
 
   #whyEmpty() {
-    if (this.#page?.next) return "No messages found in this part of the queue. Select Next.";
+    if (this.#page?.next) {
+      return "No messages found in this part of the queue. Select Next to search the next part.";
+    }
     if (this.#cursors.length > 0) return "There are no more messages.";
     return this.#selector ? "No messages match the selector." : "No messages found.";
   }

@@ -3,7 +3,7 @@
 import { queueBadges } from "./badges.js";
 import { sparkline } from "./chart.js";
 import { h, inlineCode, redraw, section, table } from "./dom.js";
-import { duration, number, rate } from "./format.js";
+import { count, duration, number, rate } from "./format.js";
 import { alerts, holdsMessages, latestValue, queueLink } from "./model.js";
 import { routeDiagram } from "./routes.js";
 
@@ -96,8 +96,8 @@ function listSection({ title, items, isImportant, draw }) {
   const byImportance = new Set([...items.filter(isImportant), ...items]);
   const kept = new Set([...byImportance].slice(0, MAX_ROWS));
   const hidden = items.length - kept.size;
-  const note =
-    hidden > 0 && h("p.note", {}, `${number(hidden)} more not shown. Search to narrow the list.`);
+  const more = `This list omits ${count(hidden, "more item")}. Search to narrow the list.`;
+  const note = hidden > 0 && h("p.note", {}, more);
   return section(title, draw(items.filter((item) => kept.has(item))), note);
 }
 
@@ -116,7 +116,9 @@ function alertSection(status) {
       ),
     );
   const hidden = all.length - items.length;
-  const more = `${number(hidden)} more not shown. Run \`xmitq status\` to see every problem.`;
+  const more =
+    `This list omits ${count(hidden, "more problem")}. ` +
+    "Run `xmitq status` to see every problem.";
   const note = hidden > 0 && h("p.note", {}, inlineCode(more));
   return section("Needs attention", h("ul.stack", {}, items), note);
 }

@@ -75,8 +75,8 @@ fn explain_wrong_header(header: ProtocolHeader) -> String {
     let why = if header.starts_with(b"AMQP") {
         "the client uses an unsupported version of AMQP, such as 0-9-1; use an AMQP 1.0 client"
     } else {
-        "the client does not use AMQP; other agents and xmitq's own clients must connect to the \
-         port in the top-level `listen` setting, not the one in [amqp]"
+        "the client does not use AMQP; if the client is another agent or an xmitq client, connect \
+         it to the port in the top-level `listen` setting, not to the port in [amqp]"
     };
     why.into()
 }
@@ -150,12 +150,14 @@ async fn verify(
         }
     };
     let name = name.ok_or(
-        "the client sent no password or certificate, and `anonymous` is not set in [amqp]",
+        "the client sent no password or certificate, and `anonymous` is not set in [amqp]; give \
+         the client a password or a certificate",
     )?;
     if !authorization_id.is_empty() && authorization_id != name {
         return Err(format!(
             "the client authenticated as user {name:.100}, but its SASL authorization id names a \
-             different user, {authorization_id:.100}"
+             different user, {authorization_id:.100}; leave the authorization id empty, or set it \
+             to the authenticated user"
         ));
     }
     Ok(AuthenticatedUser { name, password })

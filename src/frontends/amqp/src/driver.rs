@@ -224,7 +224,8 @@ impl ConnectionDriver<'_> {
         match self.security.invalidating_change(&self.agent.snapshot()) {
             Some(change) => {
                 self.close_without_blame(format!(
-                    "a configuration reload on agent {} has {change}",
+                    "a configuration reload on agent {} has {change}, so the agent closed this \
+                     connection",
                     self.agent.name
                 ));
             }
@@ -241,8 +242,8 @@ impl ConnectionDriver<'_> {
     fn handle_timer(&mut self) {
         if self.last_read.elapsed() >= self.idle_timeout && !self.connection.is_busy() {
             let why = format!(
-                "the connection timed out, because the client sent nothing for {} (`idle_timeout` \
-                 in [amqp])",
+                "the connection timed out, because the client sent nothing for {} (the limit is \
+                 set by `idle_timeout` in [amqp])",
                 duration(self.idle_timeout)
             );
             self.connection.close(amqp_error(AmqpError::ResourceLimitExceeded, why));

@@ -49,11 +49,10 @@ pub async fn accept(
     let Incoming { tcp, from, progress } = incoming;
     let Some(first) = first_byte(&tcp).await else { return Ok(None) };
     let snapshot = agent.snapshot();
-    let def = snapshot
-        .config
-        .listeners
-        .get(&Protocol::Amqp)
-        .ok_or("a configuration reload has removed [amqp]")?;
+    let def = snapshot.config.listeners.get(&Protocol::Amqp).ok_or(
+        "a configuration reload has removed [amqp], so the agent no longer accepts AMQP \
+         connections",
+    )?;
     tcp.set_nodelay(true).map_err(describe_io_error)?;
     progress.advance();
     let mut security = ConnectionSecurity::new(Protocol::Amqp, from, &snapshot);
@@ -102,16 +101,23 @@ async fn negotiate_tls(
 async fn read_open(socket: &mut BufferedSocket) -> Result<Open, Error> {
     let frame = socket.read_frame(Layer::Amqp, MAX_PERFORMATIVE_SIZE).await?;
     let (Performative::Open(open), _) = frame::decode(&frame.body)? else {
-        return Err(amqp_error(AmqpError::IllegalState, "the client's first frame must be `open`"));
+        return Err(amqp_error(
+            AmqpError::IllegalState,
+            "the client's first frame must be `open`, but the client sent a different frame",
+        ));
     };
     // A timeout of zero means that the client has none.
     if matches!(open.idle_time_out, Some(1..MIN_IDLE_TIMEOUT_MS)) {
-        let why = format!("the client's idle-time-out must be at least {MIN_IDLE_TIMEOUT_MS} ms");
+        let why = format!(
+            "the client's idle-time-out is too short; it must be at least {MIN_IDLE_TIMEOUT_MS} ms"
+        );
         return Err(amqp_error(AmqpError::InvalidField, why));
     }
     if open.container_id.len() > MAX_CONTAINER_ID_LEN {
-        let why =
-            format!("the client's container-id must be at most {MAX_CONTAINER_ID_LEN} bytes long");
+        let why = format!(
+            "the client's container-id is too long; it must be at most {MAX_CONTAINER_ID_LEN} \
+             bytes long"
+        );
         return Err(amqp_error(AmqpError::InvalidField, why));
     }
     Ok(open)

@@ -164,7 +164,7 @@ impl Connection {
         match frame.target.as_deref_mut() {
             None => Err(amqp_error(
                 AmqpError::InvalidField,
-                "a link that sends messages to the agent must have a target",
+                "the client attached a sending link that has no target; set a target on the link",
             )),
             Some(TargetArchetype::Coordinator(coordinator)) => {
                 coordinator.capabilities = Some(Vec::from(COORDINATOR_CAPABILITIES).into());
@@ -319,8 +319,9 @@ fn check_routes(routes: Vec<Route>) -> Checked {
         }
         if target.publishes {
             let why = format!(
-                "cannot send to {} over AMQP, because it is a topic queue; send to a topic \
-                 instead, with the address `topic://TOPIC`",
+                "cannot send to {} over AMQP, because it is a topic queue (a queue that only \
+                 republishes messages); send directly to a topic instead, with the address \
+                 `topic://TOPIC`",
                 target.queue
             );
             return Err(Reason::WrongType.because(why));

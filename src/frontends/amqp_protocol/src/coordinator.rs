@@ -40,8 +40,9 @@ impl Connection {
                 Err(amqp_error(AmqpError::NotImplemented, why))
             }
             Err(_) => {
-                let why =
-                    "the transaction coordinator accepts only `declare` and `discharge` messages";
+                let why = "the client sent the transaction coordinator a message that is not a \
+                           valid `declare` or `discharge`; the coordinator accepts no other \
+                           messages";
                 Err(amqp_error(AmqpError::DecodeError, why))
             }
         }

@@ -27,8 +27,8 @@ impl Connection {
         match &mut link.endpoint {
             Endpoint::Sender(_) if has_transaction_id(flow) => {
                 let why = "transactional acquisition (`txn-id` in a `flow` frame) is not \
-                           supported; receive messages outside the transaction, and settle them \
-                           inside it";
+                           supported; remove `txn-id` from the frame, and use the transaction only \
+                           to settle (acknowledge) the messages";
                 self.fail_link(id, amqp_error(AmqpError::NotImplemented, why));
             }
             Endpoint::Sender(sender) => {

@@ -81,7 +81,8 @@ pub fn decode<T: DeserializeOwned>(bytes: &Bytes) -> Result<(T, Bytes)> {
     if len > MAX_PERFORMATIVE_SIZE {
         let limit = size(MAX_PERFORMATIVE_SIZE);
         let why = format!(
-            "the client sent a frame whose fields total {len} bytes, but the limit is {limit}"
+            "the client sent a frame whose fields (not counting message data) take up {len} bytes, \
+             but the limit is {limit}"
         );
         return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
     }

@@ -72,8 +72,9 @@ impl Node {
             return Ok(());
         }
         Err(Reason::UnknownQueue.because(format!(
-            "{topic} is a temporary topic on agent {owner}, and no subscription on agent {} \
-             forwards publications to it; use a temporary queue for replies instead",
+            "cannot publish to {topic}, which is a temporary topic on agent {owner}; agent {} has \
+             no subscription that would forward the publication there; use a temporary queue for \
+             replies instead",
             queues.manager
         )))
     }

@@ -36,8 +36,9 @@ impl Connection {
                 session.unsettled.enlist(&deliveries);
             }
             if session.unsettled.has_reclaimed(ids) {
-                let why = "the transaction settles a message that was already returned to its \
-                           queue when the consumer's link was detached";
+                let why = "a message in the transaction can no longer be settled (acknowledged); \
+                           the message went back to its queue when the consumer's link was \
+                           detached";
                 let error = amqp_error(AmqpError::IllegalState, why);
                 self.transactions.mark_rollback_only(&state.txn_id, error);
             }

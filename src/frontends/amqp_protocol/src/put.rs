@@ -97,8 +97,8 @@ impl Connection {
                  live",
             ),
             PutError::DedupeKeyOutlastsMessage => dedupe_key_refusal(
-                "cannot be set on a non-durable message, because the dedupe key would outlast the \
-                 message; make the message durable, or remove the property",
+                "cannot be set on a non-durable message, because a restart could lose the message \
+                 but keep its dedupe key; make the message durable, or remove the property",
             ),
             PutError::Refused(refusal) => {
                 self.host.log_refusal(&refusal);

@@ -95,7 +95,8 @@ impl ReceiverLink {
 
     fn start_message(&mut self, link: LinkId, transfer: &Transfer) -> Result<PartialMessage> {
         let Some(id) = transfer.delivery_id else {
-            let why = "the first `transfer` frame of a message must have a delivery-id";
+            let why = "the client did not set the required delivery-id in the first `transfer` \
+                       frame of a message";
             return Err(amqp_error(AmqpError::InvalidField, why));
         };
         self.delivery_count = self.delivery_count.wrapping_add(1);

@@ -27,8 +27,8 @@ impl Connection {
         let receiver = match &mut link.endpoint {
             Endpoint::Receiver(receiver) => receiver,
             Endpoint::Sender(_) => {
-                let why =
-                    "the client sent a `transfer` frame on a link that it attached as a receiver";
+                let why = "the client sent a message (a `transfer` frame) on a link that the \
+                           client had attached only for receiving";
                 return Err(amqp_error(AmqpError::IllegalState, why));
             }
             Endpoint::Detached => {
@@ -124,8 +124,8 @@ impl Connection {
 
 fn message_too_large_error() -> Error {
     let why = format!(
-        "the message is too large: the limit is {} for one message, and {} in total for a \
-         connection's partly received messages",
+        "the message is too large: one message can be at most {}; all the messages that are still \
+         arriving on one connection can total at most {}",
         size(MAX_BODY),
         size(MAX_BUFFERED_BYTES)
     );

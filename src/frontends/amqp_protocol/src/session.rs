@@ -66,8 +66,9 @@ impl Sessions {
         }
         if self.0.contains_key(&channel) || begin.remote_channel.is_some() {
             let why = format!(
-                "cannot begin a session on AMQP channel {channel}: the channel already has a \
-                 session, or the `begin` frame sets remote-channel"
+                "cannot begin a session on AMQP channel {channel}: either the channel already has \
+                 a session, or the client's `begin` frame sets remote-channel, which is not \
+                 allowed"
             );
             return Err(amqp_error(AmqpError::IllegalState, why));
         }

@@ -173,8 +173,8 @@ fn negotiate_filters(source: &mut Source, is_topic: bool) -> Result<Filters> {
             }
         } else if filter != Value::Null {
             let why = format!(
-                "the filter {:.100} is not supported; a link can have only one selector filter \
-                 ({}) and a no-local filter ({})",
+                "the filter {:.100} is not supported; the only filters that a link can have are \
+                 one selector filter ({}) and one no-local filter ({})",
                 name.as_str(),
                 SELECTOR.name,
                 NO_LOCAL.name

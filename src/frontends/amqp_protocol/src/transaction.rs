@@ -47,7 +47,11 @@ pub struct PendingCommit {
 }
 
 fn unknown_transaction_error() -> Error {
-    amqp_error(TransactionError::UnknownId, "this connection has no open transaction with that id")
+    amqp_error(
+        TransactionError::UnknownId,
+        "the client used a transaction id that does not match any open transaction on this \
+         connection",
+    )
 }
 
 impl Transaction {
@@ -87,8 +91,8 @@ impl Transactions {
         let bytes = buffered_size(&message);
         if self.buffered_bytes + bytes > MAX_BUFFERED_BYTES {
             let why = format!(
-                "the open transactions of one connection can contain at most {} of messages; \
-                 commit more often",
+                "the transaction is too large: the messages in all open transactions of one \
+                 connection can total at most {}; commit more often",
                 size(MAX_BUFFERED_BYTES)
             );
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));

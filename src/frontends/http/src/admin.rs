@@ -123,8 +123,8 @@ pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<Repa
     params.finish()?;
     if selects_all != (selection == Selection::default()) {
         return Err(Problem::bad_request(
-            "select some dead letters with the parameters `id`, `reason` or `selector`, or select \
-             all of them with `all=true`, but do not combine the two",
+            "the request must select dead letters in exactly one way; either use `all=true`, or \
+             use one or more of the parameters `id`, `reason` and `selector`",
         ));
     }
 

@@ -67,8 +67,9 @@ pub fn check_host(headers: &HeaderMap, listener: &ListenerDef) -> ApiResult<()> 
         return Ok(());
     }
     let detail = format!(
-        "without TLS, an anonymous client must use the agent's IP address or a host name that the \
-         agent recognises; if {host:.100} is a name of this agent, add it to `hosts` in [http]"
+        "the agent does not recognise the host name {host:.100}, so it refuses this anonymous \
+         request without TLS; use the agent's IP address, or add the name to `hosts` in [http] if \
+         the name belongs to this agent"
     );
     Err(Problem::new(StatusCode::FORBIDDEN, "unknown_host", detail))
 }

@@ -119,9 +119,10 @@ impl Leases {
         }
         if !self.lock().acknowledged.contains(&token) {
             return Err(unknown_lease_problem(format!(
-                "user {user:.100} does not have this lease: the lease expired, was released or was \
-                 revoked, or the agent or its store was restarted; unless the lease was \
-                 acknowledged, its messages are back on their queue"
+                "user {user:.100} does not have this lease; possible causes are that the lease \
+                 expired, that it was released or revoked, or that the agent or its store \
+                 restarted; if the lease was not acknowledged, its messages are back on their \
+                 queue"
             )));
         }
         match action {

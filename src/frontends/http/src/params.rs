@@ -26,7 +26,8 @@ impl Params {
     pub async fn from_request(parts: &mut Parts) -> ApiResult<Self> {
         let path = RawPathParams::from_request_parts(parts, &()).await.map_err(|_| {
             Problem::bad_request(
-                "the URL path is not valid UTF-8 after percent-decoding; encode a literal % as %25",
+                "the URL path is not valid UTF-8 after percent-decoding; if a name in the path \
+                 contains a percent sign, write the sign as %25",
             )
         })?;
         let Query(unread) = Query::try_from_uri(&parts.uri)

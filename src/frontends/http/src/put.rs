@@ -152,8 +152,8 @@ fn check_not_encoded(http_headers: &HeaderMap) -> ApiResult<()> {
         let coding = single_header(http_headers, name)?;
         if coding.is_some_and(|coding| !coding.eq_ignore_ascii_case(allowed)) {
             return Err(Problem::bad_request(format!(
-                "this {name} is not supported, because the agent stores the body exactly as it is \
-                 sent; omit the {name} header, or set it to `{allowed}`"
+                "the value of the {name} header is not supported, because the agent stores the \
+                 body exactly as it is sent; omit the {name} header, or set it to `{allowed}`"
             )));
         }
     }
@@ -186,7 +186,8 @@ fn single_header<'a>(http_headers: &'a HeaderMap, name: &str) -> ApiResult<Optio
     match str::from_utf8(value.as_bytes()) {
         Ok(text) if values.next().is_none() => Ok(Some(text)),
         _ => Err(Problem::bad_request(format!(
-            "the {name} header must appear only once, and must be valid UTF-8"
+            "the {name} header is repeated or is not valid UTF-8; send the header only once, as \
+             UTF-8"
         ))),
     }
 }
@@ -226,8 +227,8 @@ async fn read_body(mut body: Body, limit: BodyLimit, idle_timeout: Duration) -> 
         }
     }
     let remedy = if limit.bytes < MAX_BODY {
-        "; raise its `max_message_size` (for a transmission queue, raise `max_message_size` on the \
-         channel)"
+        "; to allow larger messages, raise its `max_message_size` (for a transmission queue, this \
+         setting is on the queue's channel)"
     } else {
         ""
     };

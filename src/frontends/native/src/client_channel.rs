@@ -110,8 +110,8 @@ async fn admit(
         && transport.tls.as_ref() != agent.snapshot().certificates.for_channel(&def.name)
     {
         let why = format!(
-            "the agent accepted this connection with TLS certificates that channel {} does not \
-             use; if the agent's configuration was just reloaded, connect again",
+            "this connection was set up with TLS certificates that are not the certificates of \
+             channel {}; if the agent's configuration was just reloaded, connect again",
             def.name
         );
         return Err(CloseKind::Fault.because(why));

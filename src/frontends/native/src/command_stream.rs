@@ -34,9 +34,11 @@ impl CommandStream {
             }
             Ok(Ok(Some(Command::Hello(ClientHello { version, .. })))) => format!(
                 "the client uses protocol version {version}, but the agent uses protocol version \
-                 {VERSION}; use the same version of xmitq as the agent"
+                 {VERSION}; use the same version of xmitq for the client and the agent"
             ),
-            Ok(Ok(Some(_))) => "protocol error: the client's first command must be a hello".into(),
+            Ok(Ok(Some(_))) => "protocol error: the client's first command must be a hello, but \
+                                the client sent a different command"
+                .into(),
             Ok(Ok(None)) => {
                 "the connection closed before the client sent its first command (hello)".into()
             }

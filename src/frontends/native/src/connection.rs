@@ -173,7 +173,9 @@ impl Connection {
     async fn handle(&mut self, command: Command) -> CommandResult {
         let request = match command {
             Command::Hello(_) => {
-                return protocol_error("the client sent a second hello on the same connection");
+                return protocol_error(
+                    "the client sent its opening command (hello) twice on the same connection",
+                );
             }
             Command::Content(message) => {
                 return self.put_buffer.add(message).map_err(CommandError::Fatal);
@@ -211,7 +213,10 @@ impl Connection {
     async fn put(&mut self, mut options: PutOptions) -> CommandResult {
         let PutBuffer { messages, staged, size, .. } = std::mem::take(&mut self.put_buffer);
         if !staged.is_empty() {
-            return protocol_error("the client sent a put command while a transaction was open");
+            return protocol_error(
+                "the client sent a put command while a transaction was open; the client must end \
+                 the transaction first",
+            );
         }
         if std::mem::replace(&mut self.last_put_was_refused, true) && options.follows {
             return Err(follow_on_refusal().into());
@@ -244,7 +249,8 @@ impl Connection {
         let messages = std::mem::take(&mut self.put_buffer.messages);
         if messages.is_empty() {
             return protocol_error(
-                "the client sent a stage command with no messages to add to the transaction",
+                "the client asked to add messages to a transaction (a `stage` command), but sent \
+                 no messages",
             );
         }
         let stamped = self.stamp(&options, messages).await;
@@ -257,7 +263,8 @@ impl Connection {
             std::mem::take(&mut self.put_buffer);
         if !messages.is_empty() {
             return protocol_error(
-                "the client sent a commit command before it had staged all of its messages",
+                "the client asked to commit a transaction, but had not yet added all of its \
+                 messages to the transaction",
             );
         }
         if let Some(refusal) = staging_refusal {

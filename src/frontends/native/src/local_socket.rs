@@ -90,8 +90,9 @@ async fn authenticate(
     let hello = commands.read_hello().await?;
     if hello.user.is_some() || hello.password.is_some() {
         return Err(Reason::BadRequest.because(
-            "the local socket does not accept a user name or a password, because it identifies \
-             clients by their operating system account",
+            "the local socket does not accept a user name or a password, because the agent \
+             identifies local clients by their operating system account; connect without a user \
+             name or a password",
         ));
     }
     let principal = Principal::new(name, local::APPLICATION_TYPE, hello.application)

@@ -97,8 +97,8 @@ pub async fn count_copies(
 pub fn split_into_parts<T>(messages: Vec<T>, copies: usize) -> Checked<Vec<Vec<T>>> {
     if messages.len() > MAX_BATCH {
         let detail = format!(
-            "a put that is not atomic can contain at most {MAX_BATCH} messages; split the messages \
-             into several puts"
+            "the put has too many messages: a put that is not atomic (all-or-nothing) can contain \
+             at most {MAX_BATCH} messages; split the messages into several puts"
         );
         return Err(Reason::TooBig.because(detail));
     }

@@ -24,8 +24,8 @@ impl Readers {
         authorize_reader(principal, access, from)?;
         if self.0.len() >= MAX_READERS || self.0.contains_key(&number) {
             return Err(Reason::BadRequest.because(format!(
-                "cannot open consumer {number}: a connection can have at most {MAX_READERS} \
-                 consumers, and each must have a different number"
+                "cannot open consumer number {number}: either the connection already has a \
+                 consumer with that number, or it has reached the limit of {MAX_READERS} consumers"
             )));
         }
         self.0.insert(number, Ok(from.clone()));

@@ -35,11 +35,14 @@ impl Author {
             Some(user) => agent.config().queues.access.check(user, permission),
             None => Err(Reason::NotAuthorized.because(match &self.partner {
                 Some(partner) => format!(
-                    "the command from {partner} has no user; set `user` on the channel that \
-                     receives from {partner}, or set `put_authority = \"message\"` to trust the \
-                     user that {partner} names"
+                    "the publish/subscribe command from agent {partner} has no user whose \
+                     permissions can be checked; set `user` on the channel that receives from \
+                     {partner}, or set `put_authority = \"message\"` to trust the user that \
+                     {partner} names"
                 ),
-                None => "the command has no user in its message context".into(),
+                None => "the command is refused, because its message has no UserIdentifier whose \
+                         permissions can be checked"
+                    .into(),
             })),
         }
     }

@@ -120,8 +120,9 @@ impl Command {
         let first = pairs.iter().position(|(name, _)| name.starts_with(RESERVED_PREFIX));
         let (name, word) = first.map(|index| pairs.remove(index)).unwrap_or_default();
         let Some(verb) = Verb::parse(&word).filter(|_| name == COMMAND) else {
-            let detail = "the first MQPS name in the MQRFH must be MQPSCommand, with a supported \
-                          command as its value";
+            let detail = "the MQRFH has no valid command; the first parameter whose name starts \
+                          with MQPS must be MQPSCommand, and its value must be a supported \
+                          command, such as Publish or RegSub";
             return Err(CommandError::new(MQRC_RFH_COMMAND_ERROR, detail));
         };
         let mut command = Self {
@@ -167,7 +168,8 @@ impl Command {
 
     fn add_topic(&mut self, value: &str) -> Result<(), CommandError> {
         if self.topics.len() == MAX_TOPICS {
-            let detail = format!("a command may have at most {MAX_TOPICS} topics");
+            let detail =
+                format!("the command has more than {MAX_TOPICS} topics, which is the limit");
             return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail));
         }
         let glob = Glob::try_from(value.to_owned())
@@ -182,7 +184,7 @@ impl Command {
         let unsupported = |reason_code| {
             CommandError::new(
                 reason_code,
-                format!("{:?} does not support this parameter or option", self.verb),
+                format!("the {:?} command does not support this parameter or option", self.verb),
             )
         };
         let Some((supported, reason_code)) = self.verb.supported_options(name) else {
@@ -205,30 +207,35 @@ impl Command {
         if matches!(self.verb, Verb::RegPub | Verb::Publish)
             && let Some(glob) = self.topics.iter().find(|glob| glob.exact_topic().is_none())
         {
-            let detail = "a publisher's topic must not contain a wildcard; use %* for a literal * \
-                          and %? for a literal ?";
+            let detail = "the topic contains a wildcard (* or ?), which a publisher cannot use; to \
+                          use these as ordinary characters, write `%*` or `%?`";
             let error = CommandError::new(MQRCCF_TOPIC_ERROR, detail);
             return Err(error.with_parameter(TOPIC, glob.clone()));
         }
         let deregisters_all = self.has_option("DeregAll");
         if self.topics.is_empty() && !deregisters_all {
-            return Err(CommandError::new(MQRC_RFH_PARM_MISSING, "the command has no MQPSTopic"));
+            return Err(CommandError::new(
+                MQRC_RFH_PARM_MISSING,
+                "the command names no topic; add the parameter MQPSTopic",
+            ));
         }
         if !self.topics.is_empty() && deregisters_all {
             return Err(CommandError::new(
                 MQRCCF_REG_OPTIONS_ERROR,
-                "DeregAll cannot be used with MQPSTopic",
+                "the command has both the option DeregAll and the parameter MQPSTopic; remove one \
+                 of the two",
             ));
         }
         if self.verb == Verb::ReqUpdate && self.topics.len() > 1 {
             return Err(CommandError::new(
                 MQRC_RFH_DUPLICATE_PARM,
-                "ReqUpdate accepts only one MQPSTopic",
+                "the ReqUpdate command has more than one MQPSTopic; send a separate command for \
+                 each topic",
             ));
         }
         if PERSISTENCE_OPTIONS.iter().filter(|option| self.has_option(option)).count() > 1 {
-            let detail = "the command may have only one of the options NonPers, Pers, PersAsPub \
-                          and PersAsQueue";
+            let detail = "the command has more than one persistence option; use only one of \
+                          NonPers, Pers, PersAsPub and PersAsQueue";
             return Err(CommandError::new(MQRCCF_REG_OPTIONS_ERROR, detail));
         }
         Ok(())

@@ -64,7 +64,7 @@ impl ControlHandler {
         if !broker.def.streams.contains(stream) {
             let error = CommandError::new(
                 MQRCCF_UNKNOWN_STREAM,
-                "the stream is unknown; add it to `streams` in [ibm]",
+                "the stream is unknown; add it to `streams` in [ibm] in the agent's configuration",
             );
             return Err(error.with_parameter(STREAM_NAME, stream.as_str()).into());
         }
@@ -110,8 +110,9 @@ async fn load_or_create(
     registration.remove_expired();
     if registration.author != *author {
         if !registration.allows_other_users {
-            let detail = "the subscriber queue was registered by another user, or from another \
-                          agent, without the option VariableUserId";
+            let detail = "the subscriber queue is already registered by another user or from \
+                          another agent; that registration cannot be shared, because it does not \
+                          have the option VariableUserId";
             return Err(CommandError::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
         }
         for pattern in registration.patterns() {
@@ -147,7 +148,10 @@ async fn register(
     glob::check_cost(interests.iter().map(|interest| &interest.topic))
         .map_err(|why| CommandError::new(MQRCCF_TOPIC_ERROR, why))?;
     if interests.len() > MAX_TOPICS {
-        let detail = format!("a subscriber may have at most {MAX_TOPICS} topics");
+        let detail = format!(
+            "the subscriber would have more than {MAX_TOPICS} topics, which is the limit; \
+             deregister some topics first"
+        );
         return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail).into());
     }
     registration.author = request.author.clone();
@@ -198,8 +202,13 @@ async fn deregister(
     globs: &[Glob],
 ) -> Result<Vec<Put>, HandlerError> {
     let interests = &mut registration.interests;
-    let not_registered =
-        || CommandError::new(MQRCCF_NOT_REGISTERED, "the subscriber has no matching registration");
+    let not_registered = || {
+        CommandError::new(
+            MQRCCF_NOT_REGISTERED,
+            "there is nothing to deregister, because the subscriber has no registration that \
+             matches the command",
+        )
+    };
     for glob in globs {
         if !interests.iter().any(|interest| interest.topic == *glob) {
             return Err(not_registered().with_parameter(TOPIC, glob.clone()).into());
@@ -226,7 +235,8 @@ async fn request_update(
     let is_registered =
         |glob| registration.interests.iter().any(|interest| interest.topic.may_overlap(glob));
     if !globs.iter().any(is_registered) {
-        let detail = "the subscriber is not registered for the requested topic";
+        let detail =
+            "the subscriber is not registered for the requested topic; send a RegSub command first";
         return Err(CommandError::new(MQRCCF_NOT_REGISTERED, detail).into());
     }
     let puts = copy_retained(broker, registration, globs, u64::MAX).await?;

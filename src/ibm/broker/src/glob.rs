@@ -32,7 +32,8 @@ impl TryFrom<String> for Glob {
                     Some(escaped) if is_special(escaped) => Token::Literal(escaped),
                     _ => {
                         return Err(
-                            "a % in a topic must be followed by *, ? or %; use %% for a literal %",
+                            "the topic has a `%` that is not followed by `*`, `?` or `%`; to use a \
+                             percent sign as an ordinary character, write `%%`",
                         );
                     }
                 },
@@ -40,8 +41,9 @@ impl TryFrom<String> for Glob {
             });
         }
         if text.parse::<Topic>().is_err() {
-            return Err("the topic is empty or too long, contains a control character, or has a \
-                        level that is + or #");
+            return Err("the topic is not valid; a topic must not be empty or too long, must not \
+                        contain a control or invisible character, and must not have `+` or `#` as \
+                        a whole level (as in `a/+/b`)");
         }
         Ok(Self(tokens))
     }
@@ -67,8 +69,9 @@ pub fn check_cost<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Result<(), S
     let cost: usize = globs.into_iter().map(Glob::len_after_first_star).sum();
     if cost > MAX_CHARS_AFTER_STAR {
         return Err(format!(
-            "the wildcard topics are too long; the text after each topic's first * may total at \
-             most {MAX_CHARS_AFTER_STAR} characters"
+            "the wildcard topics are too long: together, they have more than \
+             {MAX_CHARS_AFTER_STAR} characters after the first `*` of each topic; use fewer or \
+             shorter wildcard topics"
         ));
     }
     Ok(())

@@ -61,9 +61,9 @@ pub fn put_for_subscriber(
     let Registration { identity, author, .. } = registration;
     let published = message.content.headers();
     let Some(topic) = &published.topic else {
-        return Err(
-            Reason::BadRequest.because("the message is not a publication, because it has no topic")
-        );
+        return Err(Reason::BadRequest.because(
+            "the message has no topic, so it cannot be sent to a subscriber as a publication",
+        ));
     };
     // A reload may have taken these permissions away since the registration.
     author.check(&broker.agent, Permission::Subscribe(&topic.clone().into()))?;

@@ -30,8 +30,9 @@ impl<'a> Request<'a> {
         let Message { envelope, content } = &delivery.message;
         let headers = content.headers();
         if headers.context.application_type.as_deref() == Some(APPLICATION_TYPE) {
-            let detail = "a message that a broker created is not accepted as a command, because it \
-                          could loop forever";
+            let detail = "the message was created by a publish/subscribe broker, so it is not \
+                          accepted as a command; accepting it could cause an endless loop of \
+                          messages";
             return Err(CommandError::new(MQRCCF_INCORRECT_Q, detail));
         }
         let (header, data) = rfh::Header::read(DataFormat::from_headers(&headers), content.body())?;
@@ -68,7 +69,8 @@ impl<'a> Request<'a> {
             let Some(pattern) = reparsed.and_then(|glob| glob.covering_pattern()) else {
                 return Err(CommandError::new(
                     MQRCCF_TOPIC_ERROR,
-                    "a topic is too long, counting the topic prefix of its stream",
+                    "a topic becomes too long when the broker adds the stream's prefix to it; use \
+                     a shorter topic",
                 ));
             };
             self.author.check(&broker.agent, permission(&pattern))?;

@@ -166,7 +166,7 @@ impl HookState {
         let Some(len) = usize::try_from(result.data_len).ok().filter(|&len| len <= max_len) else {
             let limit = clamped(max_len);
             let problem = format!(
-                "the exit returned DataLength {}, which must be from 0 to {limit}",
+                "the exit returned DataLength {}, but DataLength must be from 0 to {limit}",
                 result.data_len
             );
             return Err(Halt::Close(problem));
@@ -236,7 +236,7 @@ impl CallResult {
             MQXCC_CLOSE_CHANNEL | MQXCC_FAILED => "",
             MQXCC_SUPPRESS_FUNCTION if self.reason == MQXR_INIT => "",
             MQXCC_SKIP_FUNCTION | MQXCC_REQUEST_ACK => ", but xmitq does not support that response",
-            _ => ", but that response is not valid for that call",
+            _ => ", but that response is not valid for that ExitReason",
         };
         Halt::Close(self.explanation() + remark)
     }

@@ -122,10 +122,14 @@ impl ExitModule for IbmModule {
 
 fn check_usable(ExitUse { def, setup, .. }: &ExitUse) -> Result<(), ConfigError> {
     let (problem, remedy) = match setup.settings.get("data") {
-        [_, _, ..] => ("has a list as its `data`", "set `data` to a single string"),
-        [data] if data.len() > MAX_DATA => {
-            ("has more than 32 bytes of `data`", "shorten `data` to 32 bytes, the size of ExitData")
-        }
+        [_, _, ..] => (
+            "has a list in its `data` setting, but an IBM MQ exit accepts only one value",
+            "set `data` to a single string",
+        ),
+        [data] if data.len() > MAX_DATA => (
+            "has more than 32 bytes in its `data` setting",
+            "shorten `data` to 32 bytes, the size of ExitData",
+        ),
         _ if size_of::<usize>() != 8 => (
             "uses IBM's exit interface, which is supported only on 64-bit systems",
             "use a 64-bit build of xmitq",

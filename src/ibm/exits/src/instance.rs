@@ -105,8 +105,12 @@ impl Exit for Instance {
             let result = state.call(MQXR_INIT, &mut self.definition, &[], MIN_BUFFER_LEN, |_| {});
             match result.response() {
                 MQXCC_OK if state.hook == Hook::Send => {
-                    reserved = usize::try_from(result.parameters.ExitSpace)
-                        .map_err(|_| Halt::Close("the exit set a negative ExitSpace".into()))?;
+                    reserved = usize::try_from(result.parameters.ExitSpace).map_err(|_| {
+                        Halt::Close(
+                            "the exit set a negative ExitSpace, but ExitSpace must be 0 or more"
+                                .into(),
+                        )
+                    })?;
                 }
                 MQXCC_OK => {}
                 MQXCC_SUPPRESS_EXIT if state.hook != Hook::Security => state.is_suppressed = true,

@@ -65,7 +65,8 @@ pub unsafe fn text_at(address: Pointer, len: i32, field: &str) -> ExitResult<Str
     }
     let Ok(len @ ..=MAX_TEXT) = usize::try_from(len) else {
         return Err(Halt::Close(format!(
-            "the exit set the length of the {field} to {len}, but it must be from 0 to {MAX_TEXT}"
+            "the exit set the length of the {field} to {len}, but the length must be from 0 to \
+             {MAX_TEXT}"
         )));
     };
     // SAFETY: the address is not null, and the caller promises the rest.

@@ -161,8 +161,8 @@ pub unsafe extern "C" fn MQINQ(
         if let Some((_, reason)) = checks.into_iter().find(|&(applies, _)| applies) {
             return Err(failed(
                 reason,
-                "a count or length is negative, an attribute array is NULL, or there are too many \
-                 selectors",
+                "an argument is not valid; check for a negative count or length, a NULL attribute \
+                 array, or too many selectors",
             ));
         }
         // SAFETY: the program's pointers are null or valid, by the crate's contract.
@@ -252,7 +252,10 @@ unsafe fn read_descriptor(address: VoidPtr) -> Outcome<Borrowed<MQMD>> {
 /// Checks a buffer's pointer and length, and returns the length.
 fn check_buffer(buffer: VoidPtr, len: i32) -> Outcome<usize> {
     match usize::try_from(len) {
-        Ok(1..) if buffer.is_null() => Err(failed(MQRC_BUFFER_ERROR, "the buffer is NULL")),
+        Ok(1..) if buffer.is_null() => Err(failed(
+            MQRC_BUFFER_ERROR,
+            "the Buffer argument is NULL, but BufferLength is greater than 0",
+        )),
         len => {
             len.map_err(|_| failed(MQRC_BUFFER_LENGTH_ERROR, "BufferLength must not be negative"))
         }

@@ -34,7 +34,8 @@ fn table() -> MutexGuard<'static, Table> {
 fn unknown_handle() -> Failure {
     failed(
         MQRC_HCONN_ERROR,
-        "the connection handle does not refer to an open connection of this process",
+        "the connection handle is not valid: its connection is closed, or was not opened by this \
+         process",
     )
 }
 
@@ -107,7 +108,11 @@ fn with_locked_slot<T>(
         entry.filter(|entry| entry.process == std::process::id()).ok_or_else(unknown_handle)?;
     let mut connection = match entry.connection.try_lock() {
         Err(TryLockError::WouldBlock) if !entry.waits_if_busy => {
-            return Err(failed(MQRC_CALL_IN_PROGRESS, "another thread is using the connection"));
+            return Err(failed(
+                MQRC_CALL_IN_PROGRESS,
+                "another thread is using the connection; try again when that thread's call has \
+                 finished",
+            ));
         }
         Ok(connection) => connection,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),

@@ -96,7 +96,8 @@ impl<T: Structure> Borrowed<T> {
         if len != 0 && ![MQCCSI_APPL, MQCCSI_Q_MGR, descriptor::UTF_8].contains(&field.VSCCSID) {
             return Err(failed(
                 reason,
-                "strings must be UTF-8; set VSCCSID to 1208 or MQCCSI_APPL",
+                "a variable-length string (MQCHARV) is not labelled as UTF-8; use UTF-8, and set \
+                 VSCCSID to 1208 or MQCCSI_APPL",
             ));
         }
         // SAFETY: the program gives VSLength as the length of the string at this address.

@@ -37,7 +37,8 @@ impl BrowseCursor {
 pub fn empty_cursor_failure() -> Failure {
     failed(
         MQRC_NO_MSG_UNDER_CURSOR,
-        "no message has been browsed, or the browsed message is no longer available",
+        "there is no message under the browse cursor: either no message has been browsed, or the \
+         browsed message is no longer available",
     )
 }
 

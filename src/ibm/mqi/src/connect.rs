@@ -184,8 +184,8 @@ fn apply_channel_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
     require(
         !is_below_default,
         MQRC_CD_ERROR,
-        "MaxMsgLength in MQCD cannot be below the default of 4 MiB; set `max_message_size` on the \
-         queue instead",
+        "MaxMsgLength in MQCD cannot be below the default of 4 MiB; for a lower limit, set \
+         `max_message_size` on the queue instead",
     )?;
     require(
         cd.TransportType == MQXPT_TCP,

@@ -28,7 +28,7 @@ impl Connection {
         };
         let detail = format!(
             "the configuration file connects to the agent {}, but the program asked for the queue \
-             manager {}",
+             manager {}; correct the name in the program, or set XMITQ_CONFIG to another file",
             agent.name, request.manager
         );
         require(request.accepts(agent.name.as_str()), MQRC_Q_MGR_NAME_ERROR, &detail)?;

@@ -77,7 +77,8 @@ fn convert_nested(
         _ => {
             return Err(warning(
                 MQRC_FORMAT_ERROR,
-                "messages with this Format cannot be converted",
+                "the message was not converted, because xmitq cannot convert data of the message's \
+                 Format",
             ));
         }
     };
@@ -86,10 +87,17 @@ fn convert_nested(
 
 fn convert_text(data_format: DataFormat, data: &[u8], requested: DataFormat) -> Outcome<Vec<u8>> {
     let from = data_format.charset().ok_or_else(|| {
-        warning(MQRC_SOURCE_CCSID_ERROR, "the message's CodedCharSetId is not supported")
+        warning(
+            MQRC_SOURCE_CCSID_ERROR,
+            "the message was not converted, because its CodedCharSetId is not supported",
+        )
     })?;
     let to = requested.charset().ok_or_else(|| {
-        warning(MQRC_TARGET_CCSID_ERROR, "the requested CodedCharSetId is not supported")
+        warning(
+            MQRC_TARGET_CCSID_ERROR,
+            "the message was not converted, because the CodedCharSetId that the program asked for \
+             is not supported",
+        )
     })?;
     let converted = if from == to {
         Some(data.into())
@@ -100,7 +108,8 @@ fn convert_text(data_format: DataFormat, data: &[u8], requested: DataFormat) -> 
         warning(
             MQRC_NOT_CONVERTED,
             format!(
-                "the message is not valid {from}, or contains a character that {to} does not have"
+                "the message was not converted from {from} to {to}: either its text is not valid \
+                 {from}, or it contains a character that {to} does not have"
             ),
         )
     })

@@ -180,17 +180,22 @@ fn check_get_options(object: &Object, gmo: &MQGMO) -> Outcome {
         MQRC_MATCH_OPTIONS_ERROR,
         "MatchOptions supports only MQMO_MATCH_MSG_ID and MQMO_MATCH_CORREL_ID",
     )?;
-    require(gmo.MsgHandle == 0, MQRC_HMSG_ERROR, "message handles are not supported")?;
+    require(
+        gmo.MsgHandle == 0,
+        MQRC_HMSG_ERROR,
+        "message handles are not supported; leave MsgHandle in MQGMO at its default",
+    )?;
     let needs_cursor = gmo.Options & (BROWSES | MQGMO_MSG_UNDER_CURSOR) != 0;
     require(
         !needs_cursor || object.has_option(MQOO_BROWSE),
         MQRC_NOT_OPEN_FOR_BROWSE,
-        "the object was not opened with MQOO_BROWSE",
+        "cannot browse or use the browse cursor, because the object was not opened with \
+         MQOO_BROWSE",
     )?;
     require(
         gmo.Options & BROWSES != 0 || object.has_option(INPUT),
         MQRC_NOT_OPEN_FOR_INPUT,
-        "the object was not opened with an MQOO_INPUT_* option",
+        "cannot get a message, because the object was not opened with an MQOO_INPUT_* option",
     )
 }
 
@@ -226,7 +231,7 @@ fn lease(
         (_, None) => {
             return Err(failed(
                 MQRC_Q_DELETED,
-                "the subscription of this managed queue has been closed",
+                "cannot get from this managed queue, because its subscription has been closed",
             ));
         }
     };

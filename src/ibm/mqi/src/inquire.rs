@@ -35,7 +35,8 @@ impl Connection {
         require(
             object.has_option(MQOO_INQUIRE),
             MQRC_NOT_OPEN_FOR_INQUIRE,
-            "the object was not opened with MQOO_INQUIRE",
+            "cannot read the object's attributes, because the object was not opened with \
+             MQOO_INQUIRE",
         )?;
         let queue = match object.target.clone() {
             Target::Queue { address, .. } => Some((self.queue_info(&address, 0)?, address)),

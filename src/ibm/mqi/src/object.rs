@@ -33,8 +33,8 @@ pub struct Objects {
 impl Objects {
     pub fn check_room(&self, count: usize) -> Outcome {
         let detail = format!(
-            "a connection may have at most {MAX_OBJECTS} objects open; close unused objects with \
-             MQCLOSE"
+            "too many objects are open: the limit is {MAX_OBJECTS} for each connection; close \
+             unused objects with MQCLOSE"
         );
         require(self.by_handle.len() + count <= MAX_OBJECTS, MQRC_HANDLE_NOT_AVAILABLE, &detail)
     }

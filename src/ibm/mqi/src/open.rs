@@ -64,9 +64,9 @@ impl Connection {
         require(
             is_consistent,
             MQRC_OPTIONS_ERROR,
-            "the options must include input, browse, output or inquire; also, \
-             MQOO_SAVE_ALL_CONTEXT needs an input option, and the other context options need \
-             MQOO_OUTPUT",
+            "an open option is missing; every open needs at least one of MQOO_INPUT_*, \
+             MQOO_BROWSE, MQOO_OUTPUT and MQOO_INQUIRE; MQOO_SAVE_ALL_CONTEXT needs MQOO_INPUT_*; \
+             the other context options need MQOO_OUTPUT",
         )?;
         require(
             od.RecsPresent == 0,
@@ -95,7 +95,8 @@ impl Connection {
                 require(
                     is_this_manager,
                     MQRC_UNKNOWN_OBJECT_Q_MGR,
-                    "only the queue manager that the program is connected to can be opened",
+                    "cannot open another queue manager; a program can open only the queue manager \
+                     that it is connected to",
                 )?;
                 allow_only(MQOO_INQUIRE)?;
                 Object::new(options, Target::Manager)
@@ -163,9 +164,9 @@ impl Connection {
         let QueueInfo { queue_type, mut resolved, is_spread, .. } =
             self.queue_info(&address, options)?;
         let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
-        let detail = "MQOO_BIND_ON_OPEN is not supported for a clustered queue, because the \
-                      cluster chooses a member for each message or group; name a member in \
-                      ObjectQMgrName instead";
+        let detail = "MQOO_BIND_ON_OPEN is not supported for a clustered queue, because xmitq \
+                      chooses a cluster member for each message or message group; to send every \
+                      message to one member, name that member in ObjectQMgrName";
         require(!(is_spread && is_bound), MQRC_OPTION_NOT_VALID_FOR_TYPE, detail)?;
         let mut temporary = None;
         if queue_type == QueueType::Model {
@@ -240,7 +241,7 @@ impl Connection {
         require(
             options & all & !valid_options == 0,
             MQRC_OPTION_NOT_VALID_FOR_TYPE,
-            "the close option does not apply to this object",
+            "the option passed to MQCLOSE is not valid for this type of object; use MQCO_NONE",
         )?;
         let target = self.objects.remove(handle).map(|object| object.target);
         if let Some(Target::Subscription { durable_name, managed }) = target {

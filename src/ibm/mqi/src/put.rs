@@ -42,7 +42,7 @@ impl Connection {
         require(
             object.has_option(MQOO_OUTPUT),
             MQRC_NOT_OPEN_FOR_OUTPUT,
-            "the object was not opened with MQOO_OUTPUT",
+            "cannot put a message, because the object was not opened with MQOO_OUTPUT",
         )?;
         check_opened_for(object, pmo.Options)?;
         (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved_names();
@@ -149,8 +149,8 @@ impl Connection {
             let missing = || {
                 failed(
                     MQRC_CONTEXT_NOT_AVAILABLE,
-                    "there is no context to pass, because the last MQGET on the Context handle in \
-                     MQPMO did not remove a message",
+                    "there is no message context to pass on; first get a message, without \
+                     browsing, from the queue whose handle is in the Context field of MQPMO",
                 )
             };
             headers.context = from.context.clone().ok_or_else(missing)?;
@@ -212,8 +212,8 @@ fn check_opened_for(object: &Object, options: i32) -> Outcome {
     require(
         object.has_option(opened_with),
         reason,
-        "the context option in MQPMO needs the object to be opened with the matching \
-         MQOO_*_CONTEXT option",
+        "the object was not opened for the context option that MQPMO uses; open the object with \
+         the matching option, such as MQOO_SET_ALL_CONTEXT for MQPMO_SET_ALL_CONTEXT",
     )
 }
 
@@ -244,7 +244,8 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
     require(
         [pmo.OriginalMsgHandle, pmo.NewMsgHandle] == [0; 2],
         MQRC_HMSG_ERROR,
-        "message handles are not supported",
+        "message handles are not supported; leave OriginalMsgHandle and NewMsgHandle in MQPMO at \
+         their defaults",
     )?;
     require(
         options.topic.is_none() || [0, 9].contains(&pmo.PubLevel),
@@ -275,13 +276,13 @@ fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
     require(
         !(is_publication && requests_agent_report),
         MQRC_REPORT_OPTIONS_ERROR,
-        "a publication cannot ask for reports",
+        "a publication cannot ask for reports; set Report in the MQMD to MQRO_NONE",
     )?;
     let needs_reply_queue = md.MsgType == MQMT_REQUEST || md.Report & REPORTS != 0;
     require(
         !(needs_reply_queue && md.ReplyToQ.is_blank()),
         MQRC_MISSING_REPLY_TO_Q,
-        "ReplyToQ must be set for a request, or for a message that asks for reports",
+        "ReplyToQ is blank, but it must be set when the message is a request or asks for reports",
     )
 }
 

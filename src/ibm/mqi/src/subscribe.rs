@@ -137,8 +137,13 @@ impl Connection {
     ) -> Outcome<Subscribe> {
         let topic = self.resolve_topic(&sd.ObjectName, strings, false)?.parse::<TopicPattern>();
         let topic = topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
-        let missing =
-            || failed(MQRC_HOBJ_ERROR, "without MQSO_MANAGED, Hobj must be an open queue");
+        let missing = || {
+            failed(
+                MQRC_HOBJ_ERROR,
+                "Hobj is not the handle of an open queue; pass the handle of the queue that should \
+                 receive the publications, or use MQSO_MANAGED",
+            )
+        };
         let queue = if sd.Options & MQSO_MANAGED == 0 {
             Some(self.destination(queue).ok_or_else(missing)?)
         } else {
@@ -170,7 +175,7 @@ fn check_descriptor(sd: &MQSD) -> Outcome {
     require(
         sd.SubUserData.VSLength == 0,
         MQRC_SUB_USER_DATA_ERROR,
-        "SubUserData is not supported",
+        "SubUserData is not supported; leave it empty",
     )?;
     let is_as_published =
         [MQPRI_PRIORITY_AS_PUBLISHED, MQPRI_PRIORITY_AS_Q_DEF].contains(&sd.PubPriority);

@@ -40,7 +40,8 @@ impl UnitOfWork {
 
     pub fn check_room_for_get(&self) -> Outcome {
         let detail = format!(
-            "a unit of work may contain at most {MAX_LEASES} gets; call MQCMIT or MQBACK first"
+            "the unit of work has reached the limit of {MAX_LEASES} MQGET calls; call MQCMIT or \
+             MQBACK first"
         );
         require(self.leases.len() < MAX_LEASES, MQRC_SYNCPOINT_LIMIT_REACHED, &detail)
     }

@@ -120,7 +120,8 @@ impl Command {
             None => None,
             Some(Some([other])) if self.verb == Verb::Define => Some(other.text.trim_end().into()),
             Some(_) => {
-                return Err("LIKE must have exactly one name, and is valid only with DEFINE");
+                return Err("LIKE is used incorrectly; it must name exactly one object, and is \
+                            valid only in a DEFINE command");
             }
         };
         Ok(())

@@ -105,8 +105,8 @@ impl Definitions {
         let mut outcome = Ok(());
         match (command.verb, object.kind) {
             (_, Kind::Other("POLICY")) => {
-                let text = "is not imported, so the queue's messages are not protected; see the \
-                            built-in exits `encrypt` and `sign`";
+                let text = "is not imported, so the queue's messages are not protected; to protect \
+                            messages on a channel, use the built-in exits `encrypt` and `sign`";
                 notes.add(line, Level::Security, format!("{label} {text}"));
             }
             (_, Kind::Other(_)) | (Verb::Start | Verb::Stop, Kind::Manager) => {
@@ -124,7 +124,10 @@ impl Definitions {
             (Verb::Alter, _) => outcome = self.alter(object),
             (Verb::Delete, _) => {
                 if !self.delete(&object, &command) {
-                    remark(format!("DELETE names {label}, which the script has not defined"));
+                    remark(format!(
+                        "DELETE names {label}, which the script has not defined, so there is no \
+                         object to delete"
+                    ));
                 }
             }
             (verb, _) => {
@@ -187,8 +190,9 @@ impl Definitions {
             Some(known) => known.clone(),
             None if change.is_ibm_default() => return self.insert(change),
             None => {
-                return Err("cannot alter an object that the script has not defined, because its \
-                            other attributes are unknown; add its DEFINE command before this line"
+                return Err("cannot alter an object that the script has not defined, because the \
+                            object's other attributes are unknown; add a DEFINE command for the \
+                            object before this line"
                     .into());
             }
         };
@@ -227,14 +231,17 @@ impl Definitions {
 fn check_type(old: &Object, new: &Object) -> Result<(), String> {
     let channel_types = [old, new].map(|object| object.peek("CHLTYPE"));
     match &channel_types {
-        _ if old.kind != new.kind => {
-            Err(format!("the type does not match: line {} defines {}", old.line, old.label()))
-        }
+        _ if old.kind != new.kind => Err(format!(
+            "the type does not match an earlier definition: line {} defines {}",
+            old.line,
+            old.label()
+        )),
         [old_type, new_type]
             if old_type != new_type && !old_type.is_empty() && !new_type.is_empty() =>
         {
             Err(format!(
-                "the channel type does not match: line {} defines {} with CHLTYPE({old_type})",
+                "the channel type does not match an earlier definition: line {} defines {} with \
+                 CHLTYPE({old_type})",
                 old.line,
                 old.label()
             ))
@@ -257,7 +264,8 @@ fn check_channel(channel: &Object) -> Result<(), String> {
         Some(name) => Err(format!("the required attribute {name} is missing")),
         None if address.is_empty() || connection_name::endpoints(&address).is_some() => Ok(()),
         None => {
-            Err("CONNAME must be HOST(PORT), or several such addresses separated by commas".into())
+            Err("CONNAME must be HOST(PORT), or a list of HOST(PORT) addresses separated by commas"
+                .into())
         }
     }
 }

@@ -232,7 +232,7 @@ fn hint(c: char) -> &'static str {
         '"' | '‘' | '’' | '“' | '”' | '`' => {
             "; MQSC accepts only the straight single quote (')"
         }
-        '#' | '/' | '*' => "; a comment must be on its own line, which begins with *",
+        '#' | '/' | '*' => "; a comment must be on a separate line that begins with *",
         _ => "",
     }
 }

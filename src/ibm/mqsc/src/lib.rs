@@ -45,8 +45,10 @@ pub struct Imported {
 /// the script does not have. Bad commands are reported as notes.
 pub fn import(script: &str, options: &ImportOptions) -> Result<Imported, String> {
     let notes = notes::Notes::default();
-    let definitions = definitions::Definitions::run(script, &notes)
-        .ok_or("the script contains no commands; if it is a dump, check whether dmpmqcfg failed")?;
+    let definitions = definitions::Definitions::run(script, &notes).ok_or(
+        "the script contains no commands; if the script is the output of dmpmqcfg, check whether \
+         dmpmqcfg failed",
+    )?;
     let tables = convert::convert(&definitions, options, &notes)?;
     let config = document::render(&tables, &notes);
     Ok(Imported { config, notes: notes.sorted() })

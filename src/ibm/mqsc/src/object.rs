@@ -151,7 +151,7 @@ impl Object {
             secret = Some(attribute.spec.name)
                 .filter(|name| !name.is_empty() && attribute.spec.is_secret());
             if object.attributes.insert(name.clone(), attribute).is_some() {
-                return Err((line, format!("{name} is given twice")));
+                return Err((line, format!("{name} is given twice; give it only once")));
             }
         }
         Ok(object)

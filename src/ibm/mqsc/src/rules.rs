@@ -100,7 +100,9 @@ impl Rules {
         let is_for_manager = object_type == "QMGR" && !pattern.eq_ignore_ascii_case("@class");
         if object_type.is_empty() || holders.is_empty() || (pattern.is_empty() && !is_for_manager) {
             return Err(
-                "the command must have OBJTYPE, PROFILE, and either PRINCIPAL or GROUP".into()
+                "a required attribute is missing; the command must have OBJTYPE, PROFILE, and \
+                 either PRINCIPAL or GROUP"
+                    .into(),
             );
         }
         let profile =

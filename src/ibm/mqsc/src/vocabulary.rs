@@ -157,13 +157,13 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         QUEUES,
         Remark,
-        "messages that use the queue's default persistence are always persistent",
+        "in xmitq, a message is persistent unless its producer asks for a nonpersistent message",
         "DEFPSIST=YES|NO",
     ),
     (
         QUEUES,
         Remark,
-        "messages that use the queue's default priority always get priority 0",
+        "in xmitq, a message has priority 0 unless its producer sets a priority",
         "DEFPRTY=#0",
     ),
     (
@@ -191,14 +191,14 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         LOCAL_OR_MODEL,
         Remark,
-        "any number of programs may get from the queue, unless a program opens it for exclusive \
-         input",
+        "in xmitq, any number of programs may get from the queue, unless a program opens it for \
+         exclusive input",
         "SHARE=YES|NO DEFSOPT=SHARED",
     ),
     (
         LOCAL_OR_MODEL,
         Remark,
-        "messages are always delivered in priority order",
+        "xmitq always delivers messages in priority order",
         "MSGDLVSQ=PRIORITY|FIFO",
     ),
     (
@@ -214,7 +214,12 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "ACCTQ=QMGR MONQ=QMGR STATQ=QMGR QDEPTHHI=#80 QDEPTHLO=#20 QDPHIEV=DISABLED QDPLOEV=DISABLED \
          QDPMAXEV=ENABLED QSVCIEV=NONE QSVCINT=#999999999",
     ),
-    (LOCAL_OR_MODEL, Remark, "only persistent messages survive a restart", "NPMCLASS=NORMAL"),
+    (
+        LOCAL_OR_MODEL,
+        Remark,
+        "in xmitq, only persistent messages survive a restart",
+        "NPMCLASS=NORMAL",
+    ),
     (
         LOCAL_OR_MODEL,
         Remark,
@@ -225,7 +230,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Model],
         Remark,
-        "a dynamic queue is always deleted when its connection ends",
+        "xmitq always deletes a dynamic queue when the connection that created it ends",
         "DEFTYPE=TEMPDYN",
     ),
     (&[Kind::Remote], Remark, NOT_APPLICABLE, "RNAME=@ RQMNAME=@ XMITQ=@"),
@@ -258,11 +263,11 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "USERID= PASSWORD=! MAXINSTC=#999999999 SPLPROT=PASSTHRU USECLTID=NO TPROOT=SYSTEM.BASE.TOPIC \
          JAASCFG= SSLKEYP=! SSLKEYR=",
     ),
-    (CHANNEL, Remark, "channels always use TCP", "TRPTYPE=TCP MODENAME= TPNAME="),
+    (CHANNEL, Remark, "xmitq channels always use TCP", "TRPTYPE=TCP MODENAME= TPNAME="),
     (
         CHANNEL,
         Remark,
-        "a channel retries a failed connection forever",
+        "an xmitq channel retries a failed connection forever",
         "SHORTRTY=#10 LONGRTY=#999999999",
     ),
     (
@@ -280,20 +285,21 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         CHANNEL,
         Remark,
-        "a nonpersistent message may be lost if the connection breaks",
+        "in xmitq, a nonpersistent message may be lost if the connection breaks",
         "NPMSPEED=FAST|NORMAL",
     ),
     (
         CHANNEL,
         Remark,
-        "xmitq has no such setting for one channel; `dead_letter_queue = false` turns off dead \
-         letters for all channels",
+        "xmitq cannot turn off dead letters for only one channel; `dead_letter_queue = false` \
+         turns off dead letters for all channels",
         "USEDLQ=YES|NO",
     ),
     (
         CHANNEL,
         Remark,
-        "xmitq channels stream messages and resynchronise automatically",
+        "xmitq does not need this setting, because its channels send messages continuously and \
+         resynchronise automatically",
         "BATCHINT=#0 BATCHLIM=#5000 BATCHHB=#0 SEQWRAP=#999999999",
     ),
     (CHANNEL, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 CLWLWGHT=#50 NETPRTY=#0"),
@@ -321,14 +327,14 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Topic],
         Security,
-        "only [[access]] entries control who may publish and subscribe",
+        "in xmitq, only [[access]] entries control who may publish and subscribe",
         "PUB=ASPARENT SUB=ASPARENT DURSUB=ASPARENT WILDCARD=PASSTHRU",
     ),
     (
         &[Kind::Topic],
         Remark,
-        "`when_full` in [topics] decides, for all topics, what happens when a subscription cannot \
-         accept a publication",
+        "xmitq has one setting for all topics instead; `when_full` in [topics] decides what \
+         happens when a subscription cannot accept a publication",
         "NPMSGDLV=ASPARENT PMSGDLV=ASPARENT USEDLQ=ASPARENT",
     ),
     (
@@ -355,8 +361,8 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Subscription],
         Task,
-        "each publication keeps its own correlation id, so consumers must not select messages by \
-         the DESTCORL value",
+        "in xmitq, each publication keeps its own correlation id, so consumers must not select \
+         messages by the DESTCORL value",
         "DESTCORL=",
     ),
     (&[Kind::Namelist], Remark, NO_EQUIVALENT, "NAMES= NLTYPE="),
@@ -384,15 +390,15 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         MANAGER,
         Security,
-        "xmitq always uses TLS 1.3 with the PEM files in [tls], where `crl` sets the revocation \
-         list",
+        "xmitq always uses TLS 1.3, with the PEM files that [tls] names; to use a revocation list, \
+         set `crl` in [tls]",
         "SSLKEYR= CERTLABL= KEYRPWD=! INITKEY=! SSLCRYP=! SSLCRLNL= SSLFIPS=NO SSLRKEYC=#0 SUITEB=NONE CERTVPOL=ANY",
     ),
     (
         MANAGER,
         Remark,
-        "channels are not defined automatically; instead, give one receiver a list of partners, or \
-         `partner = \"*\"`",
+        "xmitq does not define channels automatically; to accept several partners on one receiver \
+         channel, set its `partner` to a list of names, or to \"*\" for any partner",
         "CHAD=DISABLED CHADEXIT=",
     ),
     (

@@ -286,7 +286,8 @@ fn apply_group(
     if after.MsgFlags & !(IN_GROUP | MQMF_SEGMENTATION_ALLOWED) != 0 {
         return Err(bad_field(
             MQRC_MSG_FLAGS_ERROR,
-            "MsgFlags has an unknown flag or a segment flag; segmented messages are not supported",
+            "MsgFlags has a flag that is not supported: either an unknown flag, or a flag that \
+             marks the message as a segment",
         ));
     }
     if after.Offset != 0 {
@@ -350,7 +351,8 @@ fn apply_context(before: &MQMD, after: &MQMD, context: &mut Context) -> Result<(
         if context.put_time.is_none() && !(after.PutDate.is_blank() && after.PutTime.is_blank()) {
             return Err(bad_field(
                 MQRC_MD_ERROR,
-                "PutDate must be a valid date as YYYYMMDD, and PutTime a valid time as HHMMSSTH",
+                "PutDate or PutTime is not valid; use the form YYYYMMDD for PutDate, and HHMMSSTH \
+                 for PutTime",
             ));
         }
     }

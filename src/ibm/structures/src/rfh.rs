@@ -50,8 +50,8 @@ impl Header {
         let len = usize::try_from(number(fixed.StrucLength)).unwrap_or(0);
         let text = data.get(size_of::<MQRFH>()..len).filter(|text| text.len() <= MAX_TEXT);
         let text = text.ok_or(invalid(
-            "StrucLength in the MQRFH is not valid; the header must end within the message, and \
-             its text may have at most 64 KiB",
+            "StrucLength in the MQRFH is not valid; the header must not be longer than the \
+             message, and its NameValueString must not be longer than 64 KiB",
         ))?;
         let text = decode(text.split(|&byte| byte == 0).next().unwrap_or_default())?;
         let ccsid = match number(fixed.CodedCharSetId) {
@@ -97,7 +97,10 @@ pub fn parse(text: &str) -> Result<Pairs, BadHeader> {
     let mut rest = text;
     let mut pairs = Vec::new();
     while let Some(name) = next_token(&mut rest)? {
-        let no_value = BadHeader(MQRC_RFH_STRING_ERROR, "a name in the MQRFH has no value");
+        let no_value = BadHeader(
+            MQRC_RFH_STRING_ERROR,
+            "the last name in the MQRFH's NameValueString has no value after it",
+        );
         pairs.push((name, next_token(&mut rest)?.ok_or(no_value)?));
     }
     Ok(pairs)
@@ -133,6 +136,8 @@ fn next_token(rest: &mut &str) -> Result<Option<String>, BadHeader> {
     }
     match rest.chars().next() {
         None | Some(' ') => Ok(Some(parts.join("\""))),
-        Some(_) => Err(invalid("a closing quote in the MQRFH must be followed by a space")),
+        Some(_) => Err(invalid(
+            "a closing quote in the MQRFH is not followed by a space; add a space after the quote",
+        )),
     }
 }

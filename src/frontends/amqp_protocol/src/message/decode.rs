@@ -98,7 +98,8 @@ impl<'a> DecodedMessage<'a> {
                 }
                 None => {
                     "the message has already expired: its absolute-expiry-time is in the past; if \
-                     the producer's clock is wrong, correct the clock, or also set creation-time"
+                     the producer's clock is wrong, either correct the clock or make the producer \
+                     set creation-time on each message"
                 }
             }));
         }
@@ -128,7 +129,8 @@ impl<'a> DecodedMessage<'a> {
             Value::I8(..0) | Value::I16(..0) | Value::I32(..0) | Value::I64(..0) => Ok(None),
             _ => read_unsigned(item).map(Some).ok_or_else(|| {
                 Reason::BadRequest.because(format!(
-                    "the message annotation {name} must be a number of milliseconds"
+                    "the message annotation {name} is not valid; it must be a number of \
+                     milliseconds"
                 ))
             }),
         }

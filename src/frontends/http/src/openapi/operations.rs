@@ -60,7 +60,8 @@ pub fn describe_api() -> OpenApi {
 
 fn describe_puts(api: &mut Api) {
     let repeated = api.json::<Receipt>(
-        "The dedupe key was used before with the same body, so the message was not stored again.",
+        "The request repeats an earlier request that had the same dedupe key and body, so the \
+         message was not stored again.",
     );
     let in_memory =
         api.json::<Receipt>("The message is non-persistent, and is not synced to disk.");
@@ -74,8 +75,8 @@ fn describe_puts(api: &mut Api) {
         .response("202", in_memory.clone());
     api.post("/v1/queues/{queue}/messages", put);
 
-    let synced = "The message is published. Every copy for a durable subscription or a queue is \
-                  synced to disk.";
+    let synced = "The message is published. The copies that go to durable subscriptions or to \
+                  queues are synced to disk.";
     let publish = operation(MESSAGES, "publish", "Publish a message")
         .description(Some("Requires the `publish` permission for the topic."))
         .parameters(Some(parameters::publish()))
@@ -128,7 +129,11 @@ fn describe_gets(api: &mut Api) {
 
 fn describe_channel_commands(api: &mut Api) {
     for (action, summary, parameters) in [
-        ("start", "Start a channel, or make a waiting channel connect now", parameters::channel()),
+        (
+            "start",
+            "Start a channel. If the channel is waiting to reconnect, it connects immediately",
+            parameters::channel(),
+        ),
         (
             "stop",
             "Stop a channel until it is started again, even if the agent restarts",
@@ -175,8 +180,8 @@ fn describe_dead_letters(api: &mut Api) {
             .response(
                 "200",
                 api.json::<RepairResponse>(
-                    "How many dead letters were replayed or discarded, and why any others were \
-                     not.",
+                    "How many dead letters were replayed or discarded. If the action failed for \
+                     some dead letters, the response also says why.",
                 ),
             );
         api.post(&format!("/v1/dead-letters/{action}"), repair);
@@ -193,8 +198,9 @@ fn describe_monitoring(api: &mut Api) {
     api.get("/v1/status", status);
 
     let description = format!(
-        "Each sample omits values that are zero, and contains at most the {MAX_FIGURES} largest \
-         values in each of `depths`, `arrivals` and `moved`."
+        "Each sample has the fields `depths`, `arrivals` and `moved`. Each field contains at most \
+         {MAX_FIGURES} values, and keeps the largest if there are more. Values that are zero are \
+         omitted."
     );
     let history =
         operation(MONITORING, "history", "Get the queue depths and message rates of the last hour")
@@ -239,9 +245,9 @@ fn describe_errors(api: &mut Api) {
     let refused = "The request was refused. If the response has a Retry-After header, the same \
                    request may succeed later.";
     let unavailable = "The agent cannot handle the request now, for example because its store is \
-                       closed or full, or because the agent is stopping. The request had no \
-                       effect, unless `reason` is `outcome_unknown`, which means that it may have \
-                       taken effect.";
+                       closed or full, or because the agent is stopping. If `reason` is \
+                       `outcome_unknown`, the request may have taken effect. Otherwise, the \
+                       request had no effect.";
     for (name, description) in [("Refused", refused), ("Unavailable", unavailable)] {
         let response = api.json::<ProblemBody>(description);
         api.components.responses.insert(name.into(), response.into());

@@ -17,8 +17,8 @@ pub fn put() -> Vec<ParameterBuilder> {
     let lease = query(
         "lease",
         uuid(),
-        "If this request puts a leased message back on a queue with the same dedupe key, the token \
-         of that lease. Requires the Idempotency-Key header.",
+        "The token of a lease. Set this parameter when you put a leased message back on a queue \
+         with its original dedupe key. Requires the Idempotency-Key header.",
     );
     [queue(), dedupe_key(), lease].into_iter().chain(message_options()).collect()
 }
@@ -122,8 +122,9 @@ pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
         query(
             "force",
             boolean(),
-            "Send the dead letters without running the exits, and skip the checks, including the \
-             partner's permissions. An expired message loses its expiry.",
+            "Send the dead letters without running the exits. Also skip the other checks of a \
+             replay, such as the check of the partner's permissions. A message that has expired is \
+             sent with no expiry time.",
         ),
     ]);
     parameters
@@ -132,7 +133,11 @@ pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
 pub fn history() -> Vec<ParameterBuilder> {
     let int64 = SchemaFormat::KnownFormat(KnownFormat::Int64);
     let time = of_type(Type::Integer).format(Some(int64)).minimum(Some(0));
-    vec![query("after", time, "Return only samples whose `time` is later than this value.")]
+    vec![query(
+        "after",
+        time,
+        "Return only samples whose `time` is later than this value, in milliseconds since 1970.",
+    )]
 }
 
 // Parameters that several operations share.
@@ -160,12 +165,16 @@ fn message_options() -> Vec<ParameterBuilder> {
         query("correlation_id", text(), "The message's correlation id."),
         query("reply_to", address(), "The queue to send replies to, as QUEUE or QUEUE@AGENT."),
         query("type", text(), "The message's type."),
-        query("group", text(), "The message's group."),
+        query(
+            "group",
+            text(),
+            "The message's group. All messages of one group go to the same consumer, in order.",
+        ),
         query(
             "property",
             properties,
-            "A message property, as KEY=TEXT, KEY:=JSON or KEY:TYPE=VALUE. Repeat the parameter \
-             for each property.",
+            "A message property, in one of three forms: `KEY=TEXT`, `KEY:=JSON` or \
+             `KEY:TYPE=VALUE`. Repeat the parameter for each property.",
         ),
         query("expiry", string(), "How long until the message expires, such as 1h."),
         query("delay", string(), "How long the message is hidden from consumers, such as 10m."),

@@ -148,8 +148,9 @@ impl Converter<'_> {
                 first,
                 Level::Security,
                 format!(
-                    "{label} has no authority record for the queue manager, but can now connect, \
-                     because every [[access]] entry allows connecting"
+                    "{label} has no authority record for the queue manager, but can connect to the \
+                     agent after the import, because every user with an [[access]] entry may \
+                     connect"
                 ),
             );
         }
@@ -166,11 +167,10 @@ impl Converter<'_> {
                 self.options.groups[name].clone()
             }
             Holder::User(name) | Holder::Group(name) if is_administrator(name) => {
-                return Err(
-                    "this is an IBM MQ administrator; in xmitq, root and the user that runs the \
-                     agent already have every permission on the agent's host"
-                        .into(),
-                );
+                return Err("the name belongs to an IBM MQ administrator; xmitq's administrators \
+                            need no [[access]] entry on the agent's host (they are root and the \
+                            user that runs the agent)"
+                    .into());
             }
             Holder::User(name) => vec![name.clone()],
             Holder::Group(name) => {
@@ -294,13 +294,16 @@ impl Converter<'_> {
         let mut remarks = Vec::new();
         if !lost.is_empty() {
             remarks.push(format!(
-                "the import does not grant {lost} (`admin` and `context` in [[access]] would grant \
-                 more than this record does)"
+                "the import does not grant {lost}, because xmitq has no exact equivalent (the \
+                 closest settings, `admin` and `context` in [[access]], would allow more than this \
+                 record does)"
             ));
         }
         if object_type == "QMGR" && has("SETALL") {
             remarks.push(
-                "SETALL becomes `context = true`, which applies to all of the user's puts".into(),
+                "SETALL becomes `context = true`, which lets the user set the message context on \
+                 every queue that the user may put to"
+                    .into(),
             );
         }
         if object_type == "QMGR" && has("CONNECT") {
@@ -310,20 +313,22 @@ impl Converter<'_> {
             );
         }
         if is_on_queue && has("GET") && !has("BROWSE") {
-            remarks.push("in xmitq, a user who may get can also browse".into());
+            remarks.push(
+                "in xmitq, a user who may get from a queue may also browse that queue".into(),
+            );
         }
         if is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")) {
             remarks.push(
-                "the generic profile becomes a list of the script's queues that match it, or a \
-                 pattern if the pattern grants nothing extra"
+                "the generic profile becomes an xmitq pattern if a pattern would give no extra \
+                 access; otherwise, it becomes a list of the matching queues in the script"
                     .into(),
             );
         }
         if grant.rights.is_empty() {
             remarks.push(
-                "this record grants nothing, but permissions from a group or from a parent topic \
-                 still apply"
-                    .into(),
+                "this record grants nothing, but in xmitq it does not block access: the user keeps \
+                 any permissions that come from a group or from a parent topic"
+                .into(),
             );
         }
         if remarks.is_empty() {

@@ -183,13 +183,13 @@ impl Converter<'_> {
         for rule in &self.definitions.rules.channel_rules {
             let outcome = match uses.get(&rule.line) {
                 Some(channels) if rule.peek("TYPE") == "BLOCKUSER" => format!(
-                    "is not imported: any user that it blocked ({:.200}) can connect to {:.300} if \
-                     you give that user credentials and an [[access]] entry",
+                    "is not imported: a user that this rule blocked ({:.200}) can connect to \
+                     {:.300} if you give that user credentials and an [[access]] entry",
                     rule.peek("USERLIST"),
                     joined(channels, ", ")
                 ),
                 Some(channels) => format!(
-                    "applies to {:.300}; for the result, see the notes on each channel",
+                    "applies to {:.300}; the notes on each channel say how this rule was imported",
                     joined(channels, ", ")
                 ),
                 None if self.definitions.manager.peek("CHLAUTH") == "DISABLED" => {
@@ -220,7 +220,8 @@ impl Admission {
         }
         if own_user.is_some() && own_user != self.user {
             self.gaps.push(
-                "a CHLAUTH rule gives the channel a different user when its partner connects back"
+                "a CHLAUTH rule gives this requester channel a different user when the partner \
+                 opens the connection"
                     .into(),
             );
         }

@@ -57,8 +57,8 @@ impl Converter<'_> {
         };
         let name = fallback.as_deref().unwrap_or("DLQ");
         let text = format!(
-            "{problem}, so dead letters go to the queue {name}; to have channels pause instead, \
-             set `dead_letter_queue = false`"
+            "{problem}, so dead letters go to the queue {name}; to make a channel pause when it \
+             cannot deliver a message, set `dead_letter_queue = false`"
         );
         self.note(manager, "DEADQ", Level::Remark, text);
         fallback
@@ -90,7 +90,8 @@ impl Converter<'_> {
                     listener,
                     Level::Remark,
                     format_args!(
-                        "an agent has only one listener for channels, and already uses {first}"
+                        "an agent accepts channel connections on only one address, and another \
+                         listener in the script already provides the address {first}"
                     ),
                 ),
                 (_, None) => self.leave_out(
@@ -129,10 +130,10 @@ impl Converter<'_> {
         }
         manager.take_all(&["SSLKEYR", "CERTLABL"]);
         let text = format!(
-            "TLS needs certificates, which an MQSC script does not contain; export the \
-             certificate, its key and the CA certificate as PEM to certs/{stem}.pem, \
-             certs/{stem}.key and certs/ca.pem, or create new certificates (see \
-             docs/guides/certificates.md)"
+            "TLS needs certificates, which an MQSC script does not contain; export three PEM \
+             files: certs/{stem}.pem (the certificate), certs/{stem}.key (its key) and \
+             certs/ca.pem (the CA certificate); to create new certificates instead, see \
+             docs/guides/certificates.md"
         );
         self.notes.add(
             manager.attributes.get("SSLKEYR").map_or(line, |attribute| attribute.line),

@@ -43,12 +43,14 @@ impl Converter<'_> {
                 "AMQP" if converted.amqp.is_none() => self.amqp(channel),
                 "AMQP" => Err((
                     Level::Remark,
-                    "an agent has only one [amqp] listener, and an earlier AMQP channel uses it"
+                    "an agent has only one [amqp] listener, and an earlier AMQP channel in the \
+                     script has already become that listener"
                         .into(),
                 )),
                 "CLNTCONN" => Err((
                     Level::Remark,
-                    "each client has its own configuration file; create it with `xmitq client new`"
+                    "in xmitq, each client has its own configuration file instead of a CLNTCONN \
+                     channel; create the file with `xmitq client new`"
                         .into(),
                 )),
                 "MQTT" => Err((Level::Remark, "MQTT is not supported".into())),
@@ -111,8 +113,8 @@ impl Converter<'_> {
             ));
         } else if admission.is_blocked {
             admission.gaps.push(
-                "CHLAUTH or MCAUSER blocks every incoming connection, but the partner could now \
-                 connect"
+                "in IBM MQ, CHLAUTH or MCAUSER blocks every incoming connection, but the imported \
+                 channel would accept a connection from the partner"
                     .into(),
             );
         }
@@ -222,7 +224,7 @@ impl Converter<'_> {
             "",
             Level::Security,
             format_args!(
-                "the CHLAUTH rules name {}, so no other partner may connect",
+                "the CHLAUTH rules accept connections from {}, so no other partner may connect",
                 joined(&admission.partners, ", ")
             ),
         );
@@ -263,8 +265,9 @@ impl Converter<'_> {
         match user {
             Some(user) if is_administrator(&user) => {
                 let text = format!(
-                    "the channel's user {user:.64} is an administrator in IBM MQ, so the channel \
-                     gets no `user`, and may put to every local queue"
+                    "the channel's user {user:.64} is an administrator in IBM MQ, so the imported \
+                     channel has no `user` setting; without that setting, the channel may put to \
+                     every local queue"
                 );
                 self.note(channel, "MCAUSER", Level::Security, text)
             }
@@ -277,8 +280,8 @@ impl Converter<'_> {
                 channel,
                 "PUTAUT",
                 Level::Security,
-                "PUTAUT becomes `put_authority = \"message\"`, so the user in each message needs \
-                 the `put` permission in [[access]], even if that user is an administrator",
+                "PUTAUT becomes `put_authority = \"message\"`, so the user that each message names \
+                 needs the `put` permission in [[access]], even if that user is an administrator",
             );
         }
         if self

@@ -18,8 +18,8 @@ impl Converter<'_> {
         let mut admission = self.admission(channel, uses);
         let limit = channel.take_number("MAXINST").filter(|&limit| limit < UNLIMITED);
         if admission.is_blocked || channel.is_stopped() || limit == Some(0) {
-            let why = "no client may connect to the channel, because of CHLAUTH, MCAUSER, \
-                       MAXINST(0) or STOP CHANNEL";
+            let why = "no client may connect to the channel in IBM MQ, because the script blocks \
+                       it with CHLAUTH, MCAUSER, MAXINST(0) or STOP CHANNEL";
             return Err((Level::Security, why.into()));
         }
         table.set_string("type", "client");
@@ -61,7 +61,7 @@ impl Converter<'_> {
              entry"
                 .to_owned();
         if let Some(user) = user {
-            text += &format!(", and MCAUSER({user:.64}) is not imported");
+            text += &format!("; MCAUSER({user:.64}) is not imported");
         }
         if !gaps.is_empty() {
             text += &format!(
@@ -83,7 +83,8 @@ impl Converter<'_> {
 
     pub(super) fn amqp(&self, channel: &Object) -> Converted {
         if channel.is_stopped() || channel.peek("MCAUSER").contains('*') {
-            let why = "no client may connect to the channel, because of MCAUSER or STOP CHANNEL";
+            let why = "no client may connect to the channel in IBM MQ, because the script blocks \
+                       it with MCAUSER or STOP CHANNEL";
             return Err((Level::Security, why.into()));
         }
         let mut table = Table::new(Heading::Single("amqp"), channel.line, channel.label());

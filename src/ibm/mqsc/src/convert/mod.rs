@@ -72,7 +72,8 @@ fn check_options(
         .find(|name| !definitions.get(Kind::Channel, name).is_some_and(is_message_channel))
     {
         return Err(format!(
-            "`--partner` names {name}, but the script defines no such message channel"
+            "`--partner` names {name}, but the script defines no such message channel; name a \
+             channel of type SDR, SVR, RCVR or RQSTR"
         ));
     }
     match groups
@@ -124,8 +125,8 @@ impl<'a> Converter<'a> {
         self.definitions.manager.take("CONNAUTH");
         let named = self.definitions.manager.peek("CONNAUTH");
         for source in self.select(|kind| kind == Kind::AuthInfo, |source| source.name == named) {
-            let why = "the agent checks passwords against `password_hash` in [[access]], and \
-                       certificates against the revocation list in `crl` in [tls]";
+            let why = "xmitq has no AUTHINFO objects; to check passwords, set `password_hash` in \
+                       [[access]]; to refuse revoked certificates, set `crl` in [tls]";
             self.leave_out(source, Level::Security, why);
         }
         if self.definitions.manager.attributes.contains_key("CONNAUTH") {
@@ -135,7 +136,8 @@ impl<'a> Converter<'a> {
         }
         self.definitions.manager.note_untaken(self.notes);
         let mut omitted_defaults = self.omitted_defaults.take();
-        let why = "attributes that other objects inherit from a default object still apply";
+        let why = "imported objects still get the attributes that they inherit from IBM MQ's \
+                   default objects";
         omitted_defaults.sort();
         if omitted_defaults.len() > MAX_INDIVIDUAL_NOTES {
             let all = count(omitted_defaults.len(), "IBM MQ system object");

@@ -35,9 +35,8 @@ impl Converter<'_> {
             |queue| referenced.contains_key(&queue.name) || queue.name == dead_letter,
         );
         if let Some(first) = all.iter().find(|queue| queue.kind == Kind::Local) {
-            let text = "xmitq's queue defaults differ from IBM MQ's: a queue without MAXDEPTH has \
-                        no depth limit, and messages that use the queue's default persistence are \
-                        persistent";
+            let text = "xmitq's queue defaults differ from IBM MQ's: in xmitq, a queue without \
+                        MAXDEPTH has no depth limit, and messages are persistent by default";
             self.notes.add(first.line, Level::Remark, text);
         }
         let mut tables: Vec<_> =
@@ -187,8 +186,8 @@ impl Converter<'_> {
                 queue,
                 "",
                 Level::Remark,
-                "the name suggests a publish/subscribe stream; if the queue is a stream, add it to \
-                 `streams` and set `broker = true` in [ibm]",
+                "the queue's name ends in .STREAM, so the queue may be a publish/subscribe stream; \
+                 if so, add the queue to `streams` in [ibm], and set `broker = true` there",
             );
         }
     }

@@ -31,12 +31,11 @@ impl Converter<'_> {
         }
         if subscription.take_equals("WSCHEMA", "CHAR") || subscription.take_equals("REQONLY", "YES")
         {
-            return Err(
-                "[[subscription]] does not support WSCHEMA(CHAR) or REQONLY(YES); for the \
-                 wildcards * and ?, or for publications on request, send a RegSub command to the \
-                 broker"
-                    .into(),
-            );
+            return Err("[[subscription]] does not support WSCHEMA(CHAR) or REQONLY(YES); to use \
+                        the wildcards `*` and `?`, or to receive publications only on request, \
+                        subscribe by sending an MQRFH RegSub command to the publish/subscribe \
+                        broker"
+                .into());
         }
         let queue = subscription.take_text("DEST").ok_or("DEST is not set")?;
         let manager = subscription.take_text("DESTQMGR").filter(|manager| *manager != self.name);
@@ -118,8 +117,9 @@ impl Converter<'_> {
                 model,
                 "",
                 Level::Remark,
-                "opening this model queue creates a temporary queue named SYSTEM.TEMP.*, which has \
-                 no limits, and which only the connection that created it can read",
+                "opening this model queue creates a temporary queue named SYSTEM.TEMP.*; the model \
+                 queue's limits do not apply to the temporary queue, and only the connection that \
+                 created the temporary queue can read it",
             );
             model.note_untaken(self.notes);
         }

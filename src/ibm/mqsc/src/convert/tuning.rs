@@ -90,7 +90,8 @@ impl Converter<'_> {
                 first,
                 Level::Remark,
                 format_args!(
-                    "the script has IBM's default for {}, so xmitq's own default is used instead",
+                    "the script has IBM's default for {}, so the imported channel uses xmitq's own \
+                     default instead",
                     joined(at_default, ", ")
                 ),
             );
