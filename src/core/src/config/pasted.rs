@@ -39,7 +39,7 @@ fn name(c: char) -> Option<&'static str> {
         '\u{2018}'..='\u{201b}' => "a curly single quote",
         '\u{201c}'..='\u{201f}' => "a curly double quote",
         '\u{ab}' | '\u{bb}' | '\u{2039}' | '\u{203a}' => "an angle quote",
-        '\u{b4}' | '\u{2032}' | '\u{2033}' => "a mark that looks like a quote",
+        '\u{b4}' | '\u{2032}' | '\u{2033}' => "a symbol that only looks like a quote",
         '\u{2010}'..='\u{2015}' | '\u{2212}' => "a typographic dash",
         '\u{2026}' => "an ellipsis",
         '\u{a0}' | '\u{202f}' => "a non-breaking space",

@@ -109,7 +109,7 @@ impl Converter<'_> {
         } else if admission.is_blocked && connect.is_empty() {
             return Err((
                 Level::Security,
-                "CHLAUTH or MCAUSER blocks every connection to the channel".into(),
+                "the script blocks every connection to the channel, with CHLAUTH or MCAUSER".into(),
             ));
         } else if admission.is_blocked {
             admission.gaps.push(
