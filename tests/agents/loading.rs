@@ -123,7 +123,7 @@ fn a_receiver_without_its_exit_takes_nothing_and_says_so_at_both_ends() {
     pair.paris.await_state("retrying", &["exit late was not found"]);
     pair.london.await_state(
         "retrying",
-        &["cannot run on PARIS for LONDON, because an exit cannot be loaded"],
+        &["cannot run on PARIS for partner LONDON, because an exit cannot be loaded"],
     );
     pair.paris.install_exit("stamp");
     fs::rename(pair.paris.dir.join("exits/stamp.so"), pair.paris.dir.join("exits/liblate.so"))

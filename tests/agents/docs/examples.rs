@@ -45,6 +45,7 @@ fn add_example_files(pair: &Pair) {
     for exit in ["allowlist", "checksum", "stamp"] {
         pair.london.install_exit(exit);
     }
+    fs::create_dir(london.join("partners")).unwrap();
     let sampler = london.join("exits/sampler.so");
     compile("mqi/examples/sampler.c", &["-shared", "-Imqi/include"], &sampler);
     for (from, to) in [
