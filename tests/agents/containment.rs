@@ -42,8 +42,10 @@ fn assert_contained(fault: &str, settings: &str, explanation: &str) {
         let waiting = pair.london.run(&["browse", "PARIS", "--json"]).json();
         let id = waiting.iter().find(|message| message["body"] == "poison").unwrap()["id"].clone();
         let id = format!("(message {})", id.as_str().unwrap());
-        pair.london
-            .await_state("retrying", &["message exit faulty on", explanation, "message hook", &id]);
+        pair.london.await_state(
+            "retrying",
+            &["message exit `faulty` on", explanation, "message hook", &id],
+        );
         until("the fault has recurred", || {
             agent.log().matches("exit faulty printed: last words").count() > 2
         });
@@ -101,7 +103,7 @@ fn a_crash_in_any_hook_names_the_hook() {
         pair.london.run(&["put", "NOWHERE@PARIS", "a"]).ok();
         pair.london.await_state(
             "retrying",
-            &["exit faulty on PARIS crashed", &format!("in its {hook} hook")],
+            &["exit `faulty` on PARIS crashed", &format!("in its {hook} hook")],
         );
         assert_return_channel_works(&pair);
         assert_eq!((pair.london.depth("PARIS"), pair.paris.depth("DLQ")), (1, 0));

@@ -33,7 +33,7 @@ fn assert_refused(explanation: &[&str], make: impl FnOnce(&Path)) {
 
 #[test]
 fn a_missing_library_is_refused() {
-    assert_refused(&["was not found", "exits does not contain mine.so"], |_| {});
+    assert_refused(&["was not found", "exits` does not contain mine.so"], |_| {});
     assert_refused(&["was not found", "did you mean mina?"], |path| {
         fs::write(path.with_file_name("libmina.so"), "").unwrap()
     });

@@ -38,7 +38,7 @@ fn assert_exactly_once_under_kills(sends: (&str, bool), receives: (&str, bool), 
     start_all([&mut london, &mut paris]);
     paris.sh("queue inhibit INBOX").ok();
     london.sh("put INBOX@PARIS 1").ok();
-    london.await_state("paused", &["retry exit backoff", "put_inhibited"]);
+    london.await_state("paused", &["retry exit `backoff`", "put_inhibited"]);
     paris.sh("queue allow INBOX").ok();
     let mut sent = 1;
     let mut kills = 0;
@@ -252,5 +252,5 @@ fn a_ping_tries_the_keys_and_leaves_the_connection_alone() {
     pair.london.sh(&ping).ok();
     std::fs::remove_file(pair.london.dir.join("k.key")).unwrap();
     pair.london.new_key("k", "secret");
-    pair.london.sh(&ping).fails(1, &["exit encrypt", "does not have"]);
+    pair.london.sh(&ping).fails(1, &["exit `encrypt`", "does not have"]);
 }

@@ -146,7 +146,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     assert_eq!(one.depth("INBOX"), 0);
     two.start();
     assert_eq!(two.next("INBOX")["body"], "secret");
-    hq.await_log("exit auth");
+    hq.await_log("exit `auth`");
     assert!(rows(&hq).contains(&"TO.HQ * inactive".into()));
     fs::copy(hq.dir.join("S2.key"), two.dir.join("S2.key")).unwrap();
     two.add_keys("TO.HQ", &format!("security_exit = {}", exit_with_key("auth", "S2.key")));

@@ -305,7 +305,7 @@ fn a_skip_takes_the_message_that_always_crashes_an_exit_at_either_end() {
         pair.assert_delivered("1\n2\n3\n4\n");
         assert_eq!(bodies(&agent.await_dead_letters(1)), ["poison"]);
         if !at_sender {
-            agent.sh("dlq replay --all").fails(1, &["exit faulty", "SIGSEGV"]);
+            agent.sh("dlq replay --all").fails(1, &["exit `faulty`", "SIGSEGV"]);
         }
     }
 }

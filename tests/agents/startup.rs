@@ -90,7 +90,7 @@ fn certificates_that_cannot_be_used_are_named() {
 fn a_port_or_a_data_directory_in_use_is_explained_and_left_alone() {
     let mut pair = Pair::new();
     pair.london.start();
-    pair.london.run(&["run"]).fails(1, &["another agent is using the data directory data"]);
+    pair.london.run(&["run"]).fails(1, &["another agent is using the data directory `data`"]);
     pair.paris.edit(&format!(":{}\"", pair.paris.port), &format!(":{}\"", pair.london.port));
     pair.paris.run(&["run"]).fails(1, &["cannot listen on 127.0.0.1", "in use", "change `listen`"]);
     pair.send("still served\n");

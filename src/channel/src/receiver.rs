@@ -314,8 +314,7 @@ impl Receiver {
         let FailedPut { why, since, exit_wait, .. } = failed_put;
         let cause = match (exit_wait, &self.def.exits.retry) {
             (Some(wait), Some(exit)) => DelayCause::HeldByExit(format!(
-                "the last attempt to put a message failed: {why}; the retry exit {} is waiting {} \
-                 before the next attempt",
+                "{why}; the retry exit `{}` is waiting {} before the next attempt to put the message",
                 exit.name,
                 duration(*wait)
             )),

@@ -11,7 +11,7 @@ use xmitq_platform::library::SUFFIX;
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LoadError {
     #[error(
-        "was not found: it is not a built-in exit, and {dir} does not contain {}",
+        "was not found: it is not a built-in exit, and the folder `{dir}` does not contain {}",
         file_names(name)
     )]
     Missing { name: String, dir: String, suggestion: Option<String> },

@@ -12,7 +12,7 @@ pub struct RunningExit {
     pub exit: Box<dyn Exit>,
     /// How many bytes the exit reserves in each segment that is sent.
     pub reserved_bytes: usize,
-    /// The name of the instance in errors and in the log, such as "message exit stamp on PARIS".
+    /// The name of the instance in errors and in the log, such as "message exit `stamp` on PARIS".
     title: String,
     /// The hooks that the instance is still called for.
     hooks: Vec<Hook>,
@@ -30,7 +30,7 @@ impl RunningExit {
         Self {
             exit,
             reserved_bytes: 0,
-            title: format!("{} exit {} on {}", setup.kind(), setup.name, context.manager),
+            title: format!("{} exit `{}` on {}", setup.kind(), setup.name, context.manager),
             hooks: setup.hooks.clone(),
             skippable,
             ended: false,
@@ -55,7 +55,7 @@ impl RunningExit {
         let event = match halt {
             Halt::Close(reason) => format!("closed the channel: {reason}"),
             Halt::Refuse(reason) => format!("refused the connection: {reason}"),
-            Halt::Pause(reason) => format!("paused the channel: {reason}"),
+            Halt::Pause(reason) => format!("cannot continue yet: {reason}"),
             Halt::Fault { problem, .. } => problem,
         };
         let label = label.map(|label| format!(" ({label})")).unwrap_or_default();

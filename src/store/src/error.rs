@@ -75,20 +75,22 @@ pub enum StoreError {
     /// This is the only error after which the store may still be used.
     #[error(
         "cannot read {}: {cause}; fix that error if you can; otherwise move the file out of the \
-         data directory, and the messages that it contained then become dead letters",
+         data directory, which loses the message bodies in that file and turns those messages into \
+         dead letters",
         path.display()
     )]
     Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("a database operation failed: {0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
     #[error(
-        "another agent is using the data directory {}; stop that agent, or give this agent its own \
-         `data_dir`",
+        "another agent is using the data directory `{}`; stop that agent, or give this agent its \
+         own `data_dir`",
         .0.display()
     )]
     Locked(PathBuf),
     #[error(
-        "cannot open the store in {}, because the disk is too full; free some disk space",
+        "cannot open the store in the folder `{}`, because the disk is too full; free some disk \
+         space",
         .0.display()
     )]
     Full(PathBuf),
@@ -97,7 +99,7 @@ pub enum StoreError {
          {known}; run the version of xmitq that wrote the store"
     )]
     Format { found: u32, known: u32 },
-    #[error("{} is not an xmitq store; set `data_dir` to another directory", .0.display())]
+    #[error("`{}` is not an xmitq store; set `data_dir` to another directory", .0.display())]
     Foreign(PathBuf),
     #[error(
         "the database file {} is missing or empty, but other files of the store exist; restore the \
@@ -106,12 +108,13 @@ pub enum StoreError {
     )]
     Missing(PathBuf),
     #[error(
-        "there is no store in {}; check that its volume is mounted, or restore a backup; {}",
+        "there is no store in the folder `{}`; check that its volume is mounted, or restore a \
+         backup; {}",
         .0.display(),
         .1
     )]
     Absent(PathBuf, CreationBan),
-    #[error("the store is no longer in {}; check that its volume is mounted", .0.display())]
+    #[error("the store is no longer in the folder `{}`; check that its volume is mounted", .0.display())]
     Gone(PathBuf),
     #[error(
         "the store is damaged: {0}; restore the store from a backup, as described in \
@@ -130,8 +133,8 @@ pub enum StoreError {
     #[error("a page of the store's write-ahead log (`store.db-wal`) is damaged")]
     BadLog,
     #[error(
-        "the backup directory {} is not empty, and a backup never overwrites files; choose a new \
-         or empty directory",
+        "the backup directory `{}` is not empty, and a backup never overwrites files; choose a \
+         new or empty directory",
         .0.display()
     )]
     Occupied(PathBuf),

@@ -51,7 +51,7 @@ fn what_is_unsigned_altered_or_redirected_is_a_dead_letter() {
         assert!(pair.delivered().is_empty());
         let dead = &pair.paris.get_all("DLQ")[0]["dead_letter"];
         assert_eq!(dead["reason"], "rejected_by_exit");
-        assert_has(dead["detail"].as_str().unwrap(), &["exit sign on PARIS", explanation]);
+        assert_has(dead["detail"].as_str().unwrap(), &["exit `sign` on PARIS", explanation]);
     }
 }
 
@@ -107,7 +107,7 @@ fn audit_holds_messages_back_while_it_cannot_write() {
     pair.london.await_state("running", &[]);
     fs::create_dir(pair.london.dir.join("audit.jsonl")).unwrap();
     pair.send("a\n");
-    pair.london.await_state("paused", &["exit audit", "cannot write to the audit file"]);
+    pair.london.await_state("paused", &["exit `audit`", "cannot write to the audit file"]);
     assert_eq!(pair.paris.depth("INBOX"), 0);
     fs::remove_dir(pair.london.dir.join("audit.jsonl")).unwrap();
     pair.assert_delivered("a\n");
@@ -137,7 +137,7 @@ fn backoff_waits_for_a_queue_that_is_defined_late() {
     )
     .started();
     pair.london.run(&["put", "LATE@PARIS", "a"]).ok();
-    pair.london.await_state("paused", &["LATE", "retry exit backoff is waiting 50 ms"]);
+    pair.london.await_state("paused", &["LATE", "retry exit `backoff` is waiting 50 ms"]);
     pair.paris.insert_tables("[[queue]]\nname = \"LATE\"");
     pair.paris.reload();
     pair.paris.await_depth("LATE", 1);

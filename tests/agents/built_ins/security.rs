@@ -46,10 +46,13 @@ fn partners_that_prove_themselves_are_admitted() {
 fn auth_refuses_at_either_end() {
     let [a, b] = ["a.key", "b.key"].map(|key| exit_with_key("auth", key));
     let b_and_a = "{ name = \"auth\", key_file = [\"b.key\", \"a.key\"] }";
-    assert_refused(with_security_exits(&a, &b), &["auth on PARIS refused", "LONDON uses the key"]);
+    assert_refused(
+        with_security_exits(&a, &b),
+        &["`auth` on PARIS refused", "LONDON uses the key"],
+    );
     assert_refused(
         with_security_exits(&a, b_and_a),
-        &["auth on LONDON refused", "PARIS uses the key"],
+        &["`auth` on LONDON refused", "PARIS uses the key"],
     );
     assert_refused(
         with_security_exits("", &a),

@@ -68,7 +68,7 @@ fn a_close_at_the_start_keeps_the_channel_down_and_every_init_has_its_end() {
         pair.send("a\n");
         pair.london.await_state(
             "retrying",
-            &["exit probe on PARIS closed the channel: B was told to close"],
+            &["exit `probe` on PARIS closed the channel: B was told to close"],
         );
         until("it has been tried again", || probe_log(&pair.paris, "B init").len() > 2);
         assert_eq!(pair.paris.depth("INBOX"), 0);

@@ -89,8 +89,8 @@ fn a_rejection_with_nowhere_to_go_is_not_passed_over() {
 #[test]
 fn close_and_mistakes_hold_back_their_message_but_not_those_before() {
     let cases = [
-        ("B=close", "message exit probe on LONDON closed the channel: B was told to close"),
-        ("C=close", "message exit probe on PARIS closed the channel: C was told to close"),
+        ("B=close", "message exit `probe` on LONDON closed the channel: B was told to close"),
+        ("C=close", "message exit `probe` on PARIS closed the channel: C was told to close"),
         ("A=replace", "the message hook returned 0x2, which is not a valid result"),
         ("D=promote pass", "invalid call to `set`: field 5: the field is read-only"),
         ("A=garble pass", "invalid call to `set_property`: the text is not UTF-8"),

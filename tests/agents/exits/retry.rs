@@ -81,7 +81,7 @@ fn close_and_wrong_answers_leave_the_message_with_the_sender() {
     let cases = [
         (
             r#"retries = "close""#,
-            "retry exit probe on PARIS closed the channel: R was told to close",
+            "retry exit `probe` on PARIS closed the channel: R was told to close",
         ),
         (r#"retries = "pass""#, "the retry hook returned 0x1, which is not a valid result"),
         (

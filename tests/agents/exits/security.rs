@@ -39,7 +39,7 @@ fn an_exit_that_has_accepted_is_asked_again_about_a_token() {
     let pair = start_with_turns(Some(r#""token""#), Some(r#"["accept", "refuse"]"#));
     assert_refused(
         &pair,
-        "security exit probe on PARIS refused the connection: P was told to refuse",
+        "security exit `probe` on PARIS refused the connection: P was told to refuse",
     );
 }
 

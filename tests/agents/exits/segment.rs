@@ -80,9 +80,13 @@ fn close_and_wrong_answers_end_the_connection_and_lose_nothing() {
         (
             "send_exits",
             "send = \"close\"",
-            "send exit probe on PARIS closed the channel: A was told to close",
+            "send exit `probe` on PARIS closed the channel: A was told to close",
         ),
-        ("receive_exits", "receive = \"close\"", "receive exit probe on PARIS closed the channel"),
+        (
+            "receive_exits",
+            "receive = \"close\"",
+            "receive exit `probe` on PARIS closed the channel",
+        ),
         (
             "receive_exits",
             "receive = \"reject\"",

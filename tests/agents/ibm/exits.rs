@@ -83,7 +83,7 @@ fn the_example_of_each_kind_works_on_one_channel() {
     pair.london.reload();
     pair.london.await_state(
         "retrying",
-        &["security exit sampler on PARIS refused", "MQXCC_SUPPRESS_FUNCTION"],
+        &["security exit `sampler` on PARIS refused", "MQXCC_SUPPRESS_FUNCTION"],
     );
 }
 
@@ -147,7 +147,7 @@ fn a_message_exit_that_breaks_the_rules_closes_the_channel_and_loses_nothing() {
         ('!', "crashed with SIGABRT"),
     ] {
         pair.send(&format!("A:{instruction}\n"));
-        pair.london.await_state("retrying", &["message exit probe on LONDON", why]);
+        pair.london.await_state("retrying", &["message exit `probe` on LONDON", why]);
         assert_eq!(pair.london.depth("PARIS"), 1);
         for line in [
             "channel stop LONDON.TO.PARIS",
@@ -293,7 +293,7 @@ fn on_a_client_channel_a_security_exit_gives_or_judges_the_credentials() {
         &format!("type = 'client'\n{}", probes("security_exit", &["Soa"])),
     );
     pair.london.start();
-    app.sh("put INBOX a").fails(1, &["security exit probe on LONDON refused", "MQXR_SEC_PARMS"]);
+    app.sh("put INBOX a").fails(1, &["security exit `probe` on LONDON refused", "MQXR_SEC_PARMS"]);
     let exit = probes("security_exit", &["CoBarley"]);
     app.replace_config(&format!("exits_dir = '../london/exits'\n{exit}{}", app.config()));
     app.sh("put INBOX a").fails(1, &["refused"]);

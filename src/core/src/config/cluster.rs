@@ -143,7 +143,10 @@ fn read_repositories(
     for Repository(name, address) in read_short_list(item, |item| item.parse())? {
         let differs_only_in_case = |other: &&Name| other.eq_ignore_case(&name) && **other != name;
         if let Some(other) = repositories.keys().chain([manager]).find(differs_only_in_case) {
-            let problem = format!("the names {name} and {other} differ only in letter case");
+            let problem = format!(
+                "the agent names `{name}` and `{other}` differ only in letter case, which is not \
+                 allowed in a cluster"
+            );
             return Err(item.place().error(
                 problem,
                 "spell each repository's name exactly like the `name` in that repository's own \

@@ -212,8 +212,9 @@ fn explain_unknown_channel(hello: &Hello, snapshot: &Snapshot, transport: &Trans
     let agent = &snapshot.config.name;
     if channels.template(name).is_some_and(|template| template.admits(peer)) {
         return format!(
-            "{peer} is not a partner of channel {name}, because {agent} has no transmission queue \
-             named {peer}; define that queue on {agent}, and run `xmitq reload` there"
+            "channel {name} accepts an agent only if {agent} has a transmission queue with that \
+             agent's name, and {agent} has no transmission queue named {peer}; define that queue \
+             on {agent}, and run `xmitq reload` there"
         );
     }
     if channels.template(name).is_some() || channels.known.iter().any(|def| def.name == *name) {

@@ -71,7 +71,10 @@ impl StoreLocation {
                 let is_new = !is_store_in(self.dir.path())?;
                 let store = SqliteStore::open(&self.dir)?;
                 if is_new {
-                    tracing::info!("created a new, empty store in {}", self.dir.path().display());
+                    tracing::info!(
+                        "created a new, empty store in the folder `{}`",
+                        self.dir.path().display()
+                    );
                 }
                 Box::new(store)
             }

@@ -39,7 +39,7 @@ fn copy_store(
     if to == StoreKind::Postgres && !location::is_store_in(&config.data_dir)? {
         let dir = config.data_dir.display();
         return Err(StoreError::Moving(format!(
-            "there is no store in {dir}, so there is nothing to move"
+            "there is no store in the folder `{dir}`, so there is nothing to move"
         )));
     }
     let dir = DataDir::lock(&config.data_dir).map_err(explain_store_in_use)?;

@@ -145,7 +145,7 @@ impl StoreThread {
             format!("this agent is a standby for {name}, since {error}")
         } else {
             format!(
-                "the store of {name} is closed, and the agent will try to open it again: {error}"
+                "{error}; the store of {name} is closed, and the agent will try to open it again"
             )
         };
         let has_changed = self.state.failure().replace(failure.clone()).as_ref() != Some(&failure);

@@ -65,7 +65,7 @@ pub fn run(
     };
     print_line(format_args!("{done} {}", count(outcome.done, "message")))?;
     let kept = outcome.left.iter().map(|(reason, (n, detail))| {
-        format!("{left} {} on the queue: {detail} ({reason})", count(*n, "message"))
+        format!("{detail}; this command {left} {} on the queue ({reason})", count(*n, "message"))
     });
     let missing = outcome.missing.iter().map(|id| format!("found no message with id {id}"));
     let mut problems = kept.chain(missing);

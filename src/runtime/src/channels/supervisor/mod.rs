@@ -414,7 +414,11 @@ impl Supervisor {
     }
 
     fn listen_after_close(&mut self, kind: CloseKind, text: &str) {
-        let why = format!("the connection ended: {text}");
+        let why = if text.contains("lost the connection") {
+            text.to_owned()
+        } else {
+            format!("{text}; the connection has ended")
+        };
         if kind == CloseKind::Stopped {
             self.connection_log.info(&why);
         } else {
@@ -470,7 +474,7 @@ impl Supervisor {
             && let Closed::Ours(CloseReason { kind: CloseKind::Fault | CloseKind::Blocked, text })
             | Closed::Theirs(CloseReason { kind: CloseKind::Fault, text }) = end.closed
         {
-            self.connection_log.warn(&format!("the connection ended: {text}"));
+            self.connection_log.warn(&format!("{text}; the connection has ended"));
         }
     }
 }

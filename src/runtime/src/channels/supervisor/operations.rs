@@ -81,8 +81,8 @@ impl Supervisor {
         let resolved = count(self.agent.store.ask(request).await?, "message");
         let outcome = match resolution {
             Resolution::Resend => format!(
-                "{resolved} in doubt will be sent again; if the partner goes back to its former \
-                 store, the channel sends only the messages that are missing from that store"
+                "{resolved} in doubt will be sent again; if the partner's old store is put back \
+                 first, the channel will not resend the messages that the old store had received"
             ),
             Resolution::Discard => format!("discarded {resolved} in doubt"),
         };
