@@ -1,4 +1,4 @@
-//! Tests that commands with `--wait` also wait for an agent that has not started yet.
+//! Tests of commands that cannot reach their agent, and of waiting for it with `--wait`.
 
 use crate::support::*;
 use std::io::{BufRead, BufReader};
@@ -50,6 +50,17 @@ fn a_wait_that_runs_out_reports_what_is_still_wrong() {
     pair.london.await_state("retrying", &["connection refused"]);
     let unhealthy = pair.london.sh("status --check --wait 100ms").fails(1, &[CHANNEL]);
     assert_has(&String::from_utf8(unhealthy.stdout).unwrap(), &["INBOX", CHANNEL]);
+}
+
+#[test]
+fn an_agent_that_has_lost_its_data_directory_is_not_simply_called_stopped() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    pair.london.stop();
+    pair.london.sh("status").fails(3, &["the agent is not running (", "start it with `xmitq run`"]);
+    pair.london.start();
+    std::fs::rename(pair.london.dir.join("data"), pair.london.dir.join("moved")).unwrap();
+    pair.london.sh("status").fails(3, &["or has lost its data directory", "read its log"]);
 }
 
 #[test]

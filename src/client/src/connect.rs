@@ -59,15 +59,20 @@ pub(crate) async fn connect(settings: &Settings) -> Result<Link> {
 async fn connect_local(data_dir: &Path) -> Result<Link> {
     match local::connect(data_dir).await {
         Ok(stream) => Ok(Link::open(Box::new(stream), Box::pin(async { None }))),
-        Err(cause) => {
-            Err(Error::Unreachable(explain_local_failure(&local::path(data_dir), &cause)))
-        }
+        Err(cause) => Err(Error::Unreachable(explain_local_failure(data_dir, &cause))),
     }
 }
 
-fn explain_local_failure(socket: &Path, cause: &io::Error) -> String {
+fn explain_local_failure(data_dir: &Path, cause: &io::Error) -> String {
+    let socket = local::path(data_dir);
     let socket = socket.display();
+    let is_empty = || data_dir.read_dir().map_or(true, |mut entries| entries.next().is_none());
     match cause.kind() {
+        // An agent keeps running if its volume goes, and waits for the store to return.
+        io::ErrorKind::NotFound if is_empty() => format!(
+            "the agent is not running, or has lost its data directory (nothing is listening at \
+             {socket}); if there is no `xmitq run` process, start one, and otherwise read its log"
+        ),
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
             format!(
                 "the agent is not running (nothing is listening at {socket}); start it with `xmitq \

@@ -293,8 +293,7 @@ impl State {
                 self.set(ChannelState::Running, None);
             }
             Condition::Paused(why) => {
-                let prefix = if why.contains("has paused the channel") { "" } else { "paused: " };
-                self.has_logged_pause |= self.pause_log.warn(&format!("{prefix}{why}"));
+                self.has_logged_pause |= self.pause_log.warn(&format!("paused: {why}"));
                 self.set(ChannelState::Paused, Some(why));
             }
             Condition::Stopping(why) => self.set(ChannelState::Stopping, Some(why)),

@@ -93,12 +93,7 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
 
 fn describe_states(rows: &[ChannelStatus]) -> String {
     if let [row] = rows {
-        // A reason that restates the state only continues the sentence.
-        let restated = format!("the channel was {}", row.state);
-        let reason = status::reason(row).map(|reason| match reason.strip_prefix(&restated) {
-            Some(rest) => rest.to_owned(),
-            None => format!(": {reason}"),
-        });
+        let reason = status::reason(row).map(|reason| format!(": {reason}"));
         return format!("{}{}", row.state, reason.unwrap_or_default());
     }
     let mut counts = BTreeMap::<_, u64>::new();

@@ -414,7 +414,8 @@ impl Supervisor {
     }
 
     fn listen_after_close(&mut self, kind: CloseKind, text: &str) {
-        let why = if text.contains("lost the connection") {
+        // The reason for a lost connection already says that it has ended.
+        let why = if kind == CloseKind::Lost {
             text.to_owned()
         } else {
             format!("{text}; the connection has ended")
