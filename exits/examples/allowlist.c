@@ -64,7 +64,9 @@ static xmitq_answer on_turn(xmitq_instance *self, uint32_t turn, const uint8_t *
         return XMITQ_SEND_AND_REQUIRE;
     case 2:
         if (!is_token(QUESTION, given, len)) {
-            return xmitq_because(self, XMITQ_REFUSE, "%s does not run this exit", self->partner);
+            return xmitq_because(self, XMITQ_REFUSE,
+                                 "both ends need this exit, but %s does not have it",
+                                 self->partner);
         }
         host->output(self, token, strlen(token));
         return XMITQ_SEND_TOKEN;

@@ -38,7 +38,7 @@ fn allowlist_refuses_a_wrong_token_a_wrong_address_and_no_exit() {
         (allowlist("127.0.0.1", "\"sesamo\""), right.clone(), "LONDON sent the wrong token"),
         (right.clone(), allowlist("192.0.2.2", "\"sesame\""), "127.0.0.1 is not in `addresses`"),
         (String::new(), right.clone(), "required a reply, but LONDON did not send one"),
-        (right, String::new(), "PARIS does not run this exit"),
+        (right, String::new(), "both ends need this exit, but PARIS does not have it"),
     ];
     for (london, paris, explanation) in cases {
         let pair = Pair::with(&london, &paris).started();

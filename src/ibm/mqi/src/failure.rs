@@ -40,7 +40,10 @@ pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
     match groups.iter().map(|group| options & group).find(|chosen| chosen.count_ones() > 1) {
         Some(chosen) => Err(failed(
             MQRC_OPTIONS_ERROR,
-            format!("the option bits {chosen:#x} cannot be used together"),
+            format!(
+                "the options whose values add up to {chosen:#x} cannot be used together; look them \
+                 up in the MQI headers, and pass only one"
+            ),
         )),
         None => Ok(()),
     }

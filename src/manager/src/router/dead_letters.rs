@@ -25,7 +25,8 @@ impl Router<'_> {
         if why.reason != Reason::Skipped
             && let Err(cause) = self.admit_dead_letter(Load::from_contents([&message.content]))
         {
-            let detail = format!("{why}; the message also cannot become a dead letter: {cause}");
+            let detail =
+                format!("{why}; the refused message cannot become a dead letter, because {cause}");
             return Err(Reason::NoDeadLetterQueue.because(detail));
         }
         self.report_exception(&message, &dead);
