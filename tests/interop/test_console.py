@@ -279,7 +279,7 @@ def test_another_site_cannot_act_through_the_browser(page, london, paris):
     page.get_by_role("button").click()
     expect(page.locator("body")).to_contain_text("cross_site")
     page.goto(f"http://other.example:{london.web_port}/")
-    expect(page.get_by_role("alert")).to_contain_text("add it to hosts")
+    expect(page.get_by_role("alert")).to_contain_text("add the name to hosts")
     assert london.messages("status")[0]["channels"][0]["state"] != "stopped"
     page.goto(london.web)
     expect(page.get_by_role("banner")).to_contain_text("operator")
