@@ -28,7 +28,7 @@ pub enum ChannelCommand {
     Resolve {
         #[command(flatten)]
         channel: ChannelArgs,
-        /// Send the messages in doubt again; any that had already arrived will be duplicated
+        /// Send the messages in doubt again; any that a consumer already got will be duplicated
         #[arg(long)]
         resend: bool,
         /// Delete the messages in doubt; any that had not arrived will be lost. The channel must be
@@ -81,7 +81,8 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
             failure.with_note(format_args!("error: {next}"))
         }));
     }
-    // Starting a channel that no longer exists only lifts its stop, so there is no state to show.
+    // The action has succeeded, so the command does too, even if there is no state to show. A
+    // channel may not exist after its stop is lifted, or once its cluster member has been removed.
     if !was_stranded
         && !matches!(action, ChannelAction::Ping | ChannelAction::Skip)
         && let Ok(rows) = channel_statuses(agent, &channel)
