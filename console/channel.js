@@ -39,6 +39,7 @@ function channelPage(snapshot, channel) {
   const { status, user } = snapshot;
   const queue = findQueue(status, channel.transmission_queue);
   const reason = reasonText(channel);
+  const { transfer } = channel;
   const controls = user.admin ? h("div.buttons", {}, buttons(status, channel)) : readOnlyNote(user);
   const details = definitionList({
     Type: channel.type,
@@ -51,6 +52,12 @@ function channelPage(snapshot, channel) {
     Bytes: size(channel.bytes),
     "Messages in doubt": queue && number(channel.in_doubt),
     Reconnections: channel.connections === null && number(channel.reconnections),
+    Rate: channel.bytes_per_s !== null && `${size(channel.bytes_per_s)}/s`,
+    "Rate limit": channel.max_rate !== null && `${size(channel.max_rate)}/s`,
+    "Round trip": channel.round_trip_s !== null && duration(channel.round_trip_s),
+    "Large message": transfer && `${size(transfer.bytes)} of ${size(transfer.size)}`,
+    "Backlog clears in about": channel.backlog_s !== null && duration(channel.backlog_s),
+    Schedule: channel.waiting && inlineCode(channel.waiting),
   });
   const charts = [
     chart("Messages moved", snapshot, "moved", channelKey(channel)),

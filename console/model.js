@@ -91,7 +91,10 @@ export function health({ state, reason }) {
 }
 
 /** @param {Channel} channel */
-export const stateLabel = (channel) => (health(channel) === "idle" ? "idle" : channel.state);
+export function stateLabel(channel) {
+  if (health(channel) !== "idle") return channel.state;
+  return channel.waiting ? "waiting" : "idle";
+}
 
 /**
  * Says why a channel moves no messages, and when it will try again.

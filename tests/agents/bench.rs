@@ -95,6 +95,21 @@ fn memory_is_that_of_the_agents() {
 }
 
 #[test]
+fn each_bad_link_is_measured() {
+    let [slow, cut, encrypted, limited, idle] =
+        &cases("link --size 600KiB --count 1 --time 200ms")[..]
+    else {
+        panic!()
+    };
+    assert!(figure(slow, "urgent_longest_s") >= figure(slow, "urgent_median_s"));
+    for case in [cut, encrypted] {
+        assert!(figure(case, "connections") >= 3.0 && figure(case, "wire_ratio") > 1.0, "{case}");
+    }
+    assert!(figure(limited, "wire_share") > figure(limited, "payload_share"));
+    assert!(figure(idle, "month_bytes_with_headers") >= figure(idle, "month_bytes"));
+}
+
+#[test]
 fn every_built_in_exit_is_measured() {
     let all = cases("exits --count 20");
     for case in &all {

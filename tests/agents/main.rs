@@ -28,6 +28,7 @@ mod hazards;
 mod http;
 mod ibm;
 mod limits;
+mod links;
 mod loading;
 mod logging;
 mod pairings;

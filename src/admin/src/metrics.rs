@@ -62,6 +62,10 @@ const CHANNEL: &[Metric<ChannelStatus>] = &[
     ("channel_messages", Counter, "Number of messages that the channel has transferred.", |row| number(row.messages)),
     ("channel_bytes", Counter, "Total size of the message bodies that the channel has transferred, in bytes.", |row| number(row.bytes)),
     ("channel_reconnections", Counter, "Number of times that the channel has reconnected after its first connection.", |row| number(row.reconnections)),
+    ("channel_wire_bytes_per_second", Gauge, "Bytes per second that have recently crossed in the direction of the messages, after exits.", |row| number(row.bytes_per_s?)),
+    ("channel_round_trip_seconds", Gauge, "Round-trip time of the network between the two agents, in seconds.", |row| row.round_trip_s),
+    ("channel_backlog_seconds", Gauge, "Estimated seconds that the waiting messages need to cross at the current rate, while messages are moving.", |row| row.backlog_s),
+    ("channel_waiting", Gauge, "1 if a schedule makes some or all of the channel's messages wait, otherwise 0.", |row| flag(row.waiting.is_some())),
     ("channel_connections", Gauge, "Number of clients connected to the client channel.", |row| number(row.connections?)),
 ];
 

@@ -13,6 +13,8 @@ pub struct Delay {
 pub enum DelayCause {
     SlowStore,
     SlowExit,
+    /// The schedule pauses the channel, and the sending end cannot be told in any other way.
+    Schedule,
     /// An exit has asked the channel to wait. The text says why.
     HeldByExit(String),
     /// The queue manager has refused to put a message.

@@ -3,8 +3,9 @@
 use crate::delay::Delay;
 use crate::exit_stage::MessageExitStage;
 use crate::output::Output;
+use crate::progress::Progress;
 use std::time::Instant;
-use xmitq_core::wire::{CloseReason, Frame, Window};
+use xmitq_core::wire::{CloseReason, Frame, TrafficLimits, Window};
 
 pub trait End {
     /// Handles a frame that belongs to the delivery protocol. The link handles all others.
@@ -29,6 +30,18 @@ pub trait End {
 
     /// Sets how much of the agreed window this agent can spare for the connection.
     fn set_window(&mut self, window: Window, out: &mut Output);
+
+    /// Sets the stricter of the two ends' limits.
+    fn set_limits(&mut self, limits: TrafficLimits, out: &mut Output);
+
+    /// Returns since when the messages that this end holds have been unable to move on.
+    fn blocked_since(&self) -> Option<Instant>;
+
+    /// Frees the memory of the messages that this end holds beyond `kept`. They stay on the
+    /// transmission queue, and are fetched again later. Returns false if that is not possible now.
+    fn give_back(&mut self, kept: Window, out: &mut Output) -> bool;
+
+    fn progress(&self) -> Progress;
 
     /// Frees the memory that a busy period has left in this end's queues.
     fn shrink(&mut self);

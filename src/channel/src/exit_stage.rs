@@ -3,11 +3,12 @@
 use crate::delay::{Delay, DelayCause};
 use crate::output::Output;
 use crate::refusals::skipped_refusal;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::{ExitCall, MessageVerdicts, Stop};
-use xmitq_core::message::{Message, Position, Refusal};
+use xmitq_core::message::{Message, Position, Priority, Refusal};
 use xmitq_core::wire::{CloseReason, Transfer};
 use xmitq_handshake::fault;
 
@@ -17,7 +18,8 @@ const TARGET_CALL_TIME: Duration = Duration::from_millis(100);
 /// An exit that has paused the channel is called again after this long.
 const PAUSE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Messages pass through `waiting`, `with_exits` and `done`, and keep their order.
+/// Messages pass through `waiting`, `with_exits` and `done`. They keep their order, unless the
+/// sending end sorts them by urgency.
 pub struct MessageExitStage {
     has_exits: bool,
     waiting: VecDeque<Transfer>,
@@ -93,6 +95,22 @@ impl MessageExitStage {
         }
     }
 
+    /// Moves urgent messages ahead of the others that wait for the exits.
+    pub fn sort_by_urgency(&mut self) {
+        self.waiting.make_contiguous().sort_by_key(|transfer| Reverse(transfer.lane().priority));
+    }
+
+    /// Keeps only the first `count` messages. If the exits are working on any of the others, those
+    /// verdicts are ignored.
+    pub fn truncate(&mut self, count: usize) {
+        self.done.truncate(count);
+        self.with_exits.truncate(count - self.done.len());
+        self.waiting.truncate(count - self.done.len() - self.with_exits.len());
+        if self.with_exits.is_empty() {
+            self.pause = None;
+        }
+    }
+
     pub fn pop(&mut self) -> Option<Processed> {
         self.done.pop_front().or_else(|| self.pop_skipped())
     }
@@ -129,13 +147,21 @@ impl MessageExitStage {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.with_exits.is_empty() && !self.has_backlog()
+        self.waiting.is_empty() && self.with_exits.is_empty() && self.done.is_empty()
     }
 
-    /// Whether the stage holds anything besides a batch that the exits are working on.
-    pub fn has_backlog(&self) -> bool {
-        let has_unfinished_batch = self.call_started.is_none() && !self.with_exits.is_empty();
-        has_unfinished_batch || !self.waiting.is_empty() || !self.done.is_empty()
+    /// Returns the highest priority in a sorted stage, not counting a batch that the exits are
+    /// working on.
+    pub fn top_backlog_priority(&self) -> Option<Priority> {
+        let unfinished = self.with_exits.front().filter(|_| self.call_started.is_none());
+        let done = self.done.front().map(|processed| &processed.original);
+        let first_of_each = [self.waiting.front(), unfinished, done].into_iter().flatten();
+        first_of_each.map(|transfer| transfer.lane().priority).max()
+    }
+
+    /// Whether an exit has asked the channel to wait.
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some()
     }
 
     /// A call to the exits counts as a pause once it has taken `slow_after`.
@@ -214,6 +240,8 @@ impl MessageExitStage {
         }
         self.pause = None;
         match reply.stop? {
+            // The message that the exit has paused on has been dropped from this stage.
+            Stop::Pause(_) if self.with_exits.is_empty() => None,
             Stop::Pause(why) => {
                 self.pause = Some(Pause { why, renewed_at: now });
                 None

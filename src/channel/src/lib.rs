@@ -11,12 +11,12 @@ mod end;
 mod exit_stage;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
-mod idle;
-mod in_flight;
 mod link;
 mod liveness;
 mod log;
 mod output;
+mod partial_store;
+mod progress;
 mod receiver;
 mod refusals;
 mod sender;
@@ -26,6 +26,8 @@ mod window_pool;
 
 pub use backoff::Backoff;
 pub use exit_stage::Skip;
-pub use link::{Condition, Input, Link};
+pub use link::{Condition, Input, Link, SharedMemory};
 pub use output::{Action, Tally};
+pub use partial_store::PartialStore;
+pub use progress::{Progress, Resumption};
 pub use window_pool::Pool;

@@ -7,23 +7,35 @@ use crate::exit_stage::Skip;
 use crate::liveness::Liveness;
 use crate::log;
 use crate::output::{Action, Output, Tally};
+use crate::partial_store::PartialStore;
+use crate::progress::Progress;
 use crate::receiver::Receiver;
 use crate::sender::Sender;
-use crate::window_pool::{Pool, WindowShare};
+use crate::window_pool::{MIN_WINDOW, Pool, WindowShare};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::{ExitReply, MessageVerdicts};
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{CloseKind, CloseReason, Frame};
-use xmitq_handshake::{Closed, Terms, fault, unrequested_reply};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, TrafficLimits};
+use xmitq_handshake::{Closed, Terms, fault, unexpected_frame, unrequested_reply};
 use xmitq_manager::{ChannelEvent, Now};
 
 /// A stop waits this long for the messages in flight. The next connection settles the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// During this last part of [`STOP_TIMEOUT`], the receiving end starts no new commit.
 const RETURN_PERIOD: Duration = Duration::from_secs(1);
+/// An end that has been blocked for this long gives its memory back if other connections need it.
+/// It also checks this often whether they do.
+const GIVE_BACK_AFTER: Duration = Duration::from_secs(1);
+
+/// The memory that all the links of one agent share. Clones refer to the same memory.
+#[derive(Clone, Default)]
+pub struct SharedMemory {
+    pub window_pool: Pool,
+    pub partials: PartialStore,
+}
 
 /// Something that has happened, which a driver passes to [`Link::handle`].
 #[derive(Debug)]
@@ -53,12 +65,16 @@ pub enum Condition {
 ///
 /// A driver repeats these steps until `handle` fails:
 ///
-/// 1. Call [`Link::observe_clock`], and then [`Link::handle`] with the next input.
+/// 1. Call [`Link::observe_clock`] and [`Link::set_limits`], and then [`Link::handle`] with the next
+///    input.
 /// 2. Carry out [`Link::take_actions`], even if `handle` has failed.
 /// 3. Wait for the next input. If none comes by [`Link::deadline`], use [`Input::Tick`].
 pub struct Link {
     def: Arc<ChannelDef>,
     heartbeat: Duration,
+    has_parts: bool,
+    our_limits: TrafficLimits,
+    their_limits: TrafficLimits,
     role: Role,
     liveness: Liveness,
     window_share: WindowShare,
@@ -104,7 +120,7 @@ impl Link {
         def: Arc<ChannelDef>,
         user: Option<String>,
         terms: Terms,
-        pool: Pool,
+        memory: SharedMemory,
         now: Instant,
     ) -> Self {
         tracing::debug!(
@@ -114,15 +130,19 @@ impl Link {
             duration(terms.heartbeat)
         );
         let heartbeat = terms.heartbeat;
-        let window_share = WindowShare::new(pool, terms.window, now);
+        let has_parts = terms.has_parts;
+        let window_share = WindowShare::new(memory.window_pool, terms.window, now);
         let mut out = Output::default();
         let role = if def.sends() {
-            Role::Sender(Box::new(Sender::new(def.clone(), terms, &mut out)))
+            Role::Sender(Box::new(Sender::new(def.clone(), terms, &mut out, now)))
         } else {
-            Role::Receiver(Box::new(Receiver::new(def.clone(), user, terms)))
+            Role::Receiver(Box::new(Receiver::new(def.clone(), user, terms, memory.partials, now)))
         };
         Self {
             heartbeat,
+            has_parts,
+            our_limits: TrafficLimits::default(),
+            their_limits: TrafficLimits::default(),
             role,
             liveness: Liveness::new(heartbeat, now),
             window_share,
@@ -141,6 +161,35 @@ impl Link {
         if let Some(reading) = self.clock_skew.observe(now) {
             self.out.send(Frame::Clock(reading));
         }
+    }
+
+    /// Tells the link what this end's `max_rate` and `schedule` allow now.
+    pub fn set_limits(&mut self, limits: TrafficLimits) {
+        if std::mem::replace(&mut self.our_limits, limits) == limits {
+            return;
+        }
+        if self.has_parts {
+            self.out.send(Frame::Limits(limits));
+        }
+        self.apply_limits();
+    }
+
+    /// Returns the stricter of the two ends' limits.
+    pub fn limits(&self) -> TrafficLimits {
+        self.our_limits.stricter(self.their_limits)
+    }
+
+    /// Returns the rate to which the driver must slow the bytes that carry messages. That is the
+    /// sending end's job, unless it is too old to be told the receiving end's limit.
+    pub fn pacing_rate(&self) -> Option<u64> {
+        self.limits().max_rate.filter(|_| self.def.sends() || !self.has_parts)
+    }
+
+    pub fn progress(&self) -> Progress {
+        let progress = self.role.end().progress();
+        // A message that is not sent in parts shows only as a frame that takes long to arrive.
+        let is_arriving = self.liveness.is_within_frame && !self.def.sends() && self.is_streaming();
+        Progress { has_work: progress.has_work || is_arriving, ..progress }
     }
 
     /// Handles one input. An error means that the connection is over, and says why.
@@ -177,8 +226,14 @@ impl Link {
             Role::Sender(sender) => sender.idle_deadline(),
             Role::Receiver(_) => None,
         };
-        let timers =
-            [end.retry_at(), idle_deadline, self.stop_deadline(), self.window_share.busy_until()];
+        let may_give_back = end.blocked_since().is_some() && !self.window_share.is_withdrawn();
+        let timers = [
+            end.retry_at(),
+            idle_deadline,
+            self.stop_deadline(),
+            self.window_share.busy_until(),
+            may_give_back.then(|| now + GIVE_BACK_AFTER),
+        ];
         // These times can stay set after they have passed, and would then make the driver spin.
         let thresholds = [
             end.delay().map(|delay| delay.pause_from),
@@ -199,6 +254,9 @@ impl Link {
         let partner = &self.def.partner;
         if let Some(closing) = &self.closing {
             Condition::Stopping(closing.reason.to_string())
+        } else if matches!(&self.role, Role::Receiver(receiver) if receiver.is_held()) {
+            // The sender is told of a pause, but for this end it is no problem.
+            Condition::Running
         } else if let Some(why) = &self.our_pause {
             Condition::Paused(why.clone())
         } else if let Some(why) = &self.their_pause {
@@ -273,7 +331,14 @@ impl Link {
     fn handle_frame(&mut self, frame: Frame, now: Instant) -> Result<(), Closed> {
         let partner = &self.def.partner;
         match frame {
+            frame if frame.needs_parts() && !self.has_parts => {
+                return Err(unexpected_frame(partner, &frame).into());
+            }
             Frame::Heartbeat { .. } => {}
+            Frame::Limits(limits) => {
+                self.their_limits = limits;
+                self.apply_limits();
+            }
             Frame::Clock(reading) => {
                 if let Some(reply) = self.clock_skew.handle_reading(reading) {
                     self.out.send(Frame::Clock(reply));
@@ -300,6 +365,12 @@ impl Link {
         Ok(())
     }
 
+    fn apply_limits(&mut self) {
+        let limits = self.limits();
+        tracing::debug!("the limits are now {}", log::limits(limits));
+        self.role.end_mut().set_limits(limits, &mut self.out);
+    }
+
     fn handle_verdicts(&mut self, verdicts: MessageVerdicts, now: Instant) {
         if let Some(reason) = self.role.end_mut().exit_stage_mut().handle_verdicts(verdicts, now) {
             if let Role::Sender(sender) = &mut self.role {
@@ -311,10 +382,13 @@ impl Link {
 
     /// Does all the work that the last input has made possible.
     fn advance(&mut self, tally_before: Tally, now: Instant) -> Result<(), Closed> {
-        self.update_window(self.out.tally.since(tally_before), now);
         if let Role::Sender(sender) = &mut self.role {
             sender.partner_ahead_millis = self.clock_skew.partner_ahead_millis();
+            let paused_since = sender.partner_paused_since.unwrap_or(now);
+            sender.partner_paused_since = self.their_pause.as_ref().map(|_| paused_since);
         }
+        self.give_back_if_blocked(now);
+        self.update_window(self.out.tally.since(tally_before), now);
         self.role.end_mut().make_progress(&mut self.out, now);
         self.announce_pause(now);
         self.update_liveness(now);
@@ -323,6 +397,23 @@ impl Link {
             sender.update_idle_timer(&mut self.out, now);
         }
         Ok(())
+    }
+
+    /// Keeps a connection whose messages cannot move on from starving the connections whose
+    /// messages can.
+    fn give_back_if_blocked(&mut self, now: Instant) {
+        let end = self.role.end_mut();
+        let Some(since) = end.blocked_since() else { return };
+        self.window_share.note_blocked();
+        if since + GIVE_BACK_AFTER <= now
+            && self.closing.is_none()
+            && !self.window_share.is_withdrawn()
+            && self.window_share.is_contended()
+            && end.give_back(MIN_WINDOW, &mut self.out)
+        {
+            self.window_share.withdraw();
+            end.shrink();
+        }
     }
 
     fn update_window(&mut self, confirmed: Tally, now: Instant) {
@@ -370,6 +461,7 @@ impl Link {
                 let names: Vec<_> = self.def.exits.message.iter().map(|exit| &*exit.name).collect();
                 slow(&format!("message exit {}", names.join(" or ")))
             }
+            DelayCause::Schedule => "its `schedule` allows no messages at this time".into(),
             DelayCause::HeldByExit(why) => why,
             DelayCause::Refused(refusal) => refusal.to_string(),
         }

@@ -20,6 +20,8 @@ pub struct Liveness {
     /// slow network counts as progress.
     our_progress: u64,
     their_progress: u64,
+    /// The last data that arrived did not complete a frame.
+    pub is_within_frame: bool,
 }
 
 impl Liveness {
@@ -31,6 +33,7 @@ impl Liveness {
             waiting_since: None,
             our_progress: 0,
             their_progress: 0,
+            is_within_frame: false,
         }
     }
 
@@ -41,7 +44,8 @@ impl Liveness {
     /// Records that data has arrived. `frames` is empty if the data was only part of a frame.
     pub fn record_received(&mut self, frames: &[Frame], now: Instant) {
         self.last_received = now;
-        if frames.iter().all(|frame| matches!(frame, Frame::Message(_))) {
+        self.is_within_frame = frames.is_empty();
+        if frames.is_empty() || frames.iter().any(Frame::has_message_data) {
             self.our_progress += 1;
         }
         for frame in frames {
@@ -50,7 +54,7 @@ impl Liveness {
                     self.their_progress = *progress;
                     self.waiting_since = None;
                 }
-                Frame::Confirm(_) | Frame::Marks(_) => self.waiting_since = None,
+                Frame::Confirm(_) | Frame::Marks(_) | Frame::Pong => self.waiting_since = None,
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use xmitq_core::message::text::{count, size};
 use xmitq_core::message::{Lane, Refusal};
-use xmitq_core::wire::{Marks, ResyncRequest, Window};
+use xmitq_core::wire::{Marks, ResyncRequest, TrafficLimits, Window};
 use xmitq_manager::Undelivered;
 
 /// Warns of undelivered messages, in one line for each sequence with the same fate and reason.
@@ -67,4 +67,12 @@ fn list(items: impl ExactSizeIterator<Item = String>) -> String {
         shown.push(format!("and {} more", total - shown.len()));
     }
     if shown.is_empty() { "none".to_owned() } else { shown.join(", ") }
+}
+
+pub fn limits(limits: TrafficLimits) -> String {
+    let rate = limits.max_rate.map_or("any rate".into(), |rate| format!("{}/s", size(rate)));
+    match limits.min_priority() {
+        Some(min) => format!("{rate} for priority {} and above", min.index()),
+        None => "no messages".into(),
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! A whole window for each of a thousand partners would take gigabytes, and the first partners to
 //! fill theirs would keep the rest waiting. So each connection uses only a part of its window,
-//! which it borrows from a common pool.
+//! which it borrows from a common pool. A connection whose messages cannot move on withdraws from
+//! the pool when others need it, and has to earn its share again.
 
 use crate::output::Tally;
 use std::ops::{Add, Sub};
@@ -14,11 +15,11 @@ use xmitq_core::wire::Window;
 const PARTS_PER_WINDOW: usize = 1024;
 /// Up to this many busy connections have a whole window each. More divide that amount among them.
 const FULL_WINDOWS: usize = 4;
-/// The pool is larger than [`FULL_WINDOWS`], because a paused connection cannot release what it
+/// The pool is larger than [`FULL_WINDOWS`], because a connection takes time to release what it
 /// holds.
 const POOL_PARTS: usize = 6 * PARTS_PER_WINDOW;
 /// A window of this size needs nothing from the pool, so every connection can always move.
-const MIN_WINDOW: Window = Window { messages: 64, bytes: 32 << 10 };
+pub const MIN_WINDOW: Window = Window { messages: 64, bytes: 32 << 10 };
 /// A connection is busy for this long after it has had half of [`MIN_WINDOW`] in flight, or has
 /// moved that much within this time.
 const BUSY_PERIOD: Duration = Duration::from_secs(2);
@@ -28,6 +29,17 @@ const BUSY_PERIOD: Duration = Duration::from_secs(2);
 pub struct Pool(Arc<Mutex<Usage>>);
 
 impl Pool {
+    /// Returns a pool that other connections compete for, though they leave a whole window free.
+    #[cfg(any(test, feature = "testing"))]
+    pub fn contended() -> Self {
+        let others = Usage {
+            connections: 0,
+            busy_connections: 0,
+            borrowed_parts: POOL_PARTS - PARTS_PER_WINDOW,
+        };
+        Self(Arc::new(Mutex::new(others)))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Usage> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -76,6 +88,12 @@ pub struct WindowShare {
     /// What has been confirmed since `recent_since`.
     recent: Tally,
     recent_since: Instant,
+    /// After a withdrawal, the share is limited to what has been confirmed since the connection was
+    /// last blocked. So a partner whose queue keeps filling up is not sent the same messages again
+    /// and again.
+    earned: Option<Tally>,
+    /// The connection has given back what it held, and has been granted nothing since.
+    is_withdrawn: bool,
 }
 
 impl WindowShare {
@@ -87,6 +105,8 @@ impl WindowShare {
             busy_until: None,
             recent: Tally::default(),
             recent_since: now,
+            earned: None,
+            is_withdrawn: false,
         }
     }
 
@@ -99,19 +119,53 @@ impl WindowShare {
         self.busy_until
     }
 
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_withdrawn
+    }
+
+    /// Whether some busy connection gets less than a whole window, or soon would.
+    pub fn is_contended(&self) -> bool {
+        let total = self.pool.lock();
+        total.busy_connections > FULL_WINDOWS
+            || total.borrowed_parts > FULL_WINDOWS * PARTS_PER_WINDOW
+    }
+
+    /// Notes that the connection holds no more than [`MIN_WINDOW`] admits, and needs no share.
+    pub fn withdraw(&mut self) {
+        self.earned = Some(Tally::default());
+        self.is_withdrawn = true;
+    }
+
+    /// Takes away what a connection has earned, because its messages cannot move on.
+    pub fn note_blocked(&mut self) {
+        if let Some(earned) = &mut self.earned {
+            *earned = Tally::default();
+        }
+    }
+
     /// Returns how much may be in flight from now on. `confirmed` is what has been confirmed since
     /// the last call.
     pub fn update(&mut self, in_flight: Window, confirmed: Tally, now: Instant) -> Window {
         self.update_busy(in_flight, confirmed, now);
+        let earned_parts = self.earned_parts();
+        self.is_withdrawn &= earned_parts == 0;
+        if let Some(earned) = self.earned.as_mut().filter(|_| earned_parts < PARTS_PER_WINDOW) {
+            earned.messages += confirmed.messages;
+            earned.bytes += confirmed.bytes;
+        } else {
+            self.earned = None;
+        }
 
         let mut total = self.pool.lock();
         let others = *total - self.usage;
-        let granted = self.fair_parts(others);
-        self.usage = Usage {
-            connections: 1,
-            busy_connections: self.is_busy().into(),
-            borrowed_parts: granted.max(self.parts_in_use(in_flight)),
-        };
+        let parts = self.fair_parts(others).min(earned_parts);
+        // Rounded down to a power of two, the share seldom changes, so the partner is seldom told.
+        let granted = parts.checked_ilog2().map_or(0, |power| 1 << power);
+        self.usage = Usage { connections: 1, ..Usage::default() };
+        if !self.is_withdrawn {
+            self.usage.busy_connections = self.is_busy().into();
+            self.usage.borrowed_parts = granted.max(self.parts_in_use(in_flight));
+        }
         *total = others + self.usage;
 
         let scale = |whole: usize, min| (whole * granted / PARTS_PER_WINDOW).max(min).min(whole);
@@ -129,9 +183,17 @@ impl WindowShare {
         let busy_connections = others.busy_connections + usize::from(self.is_busy());
         let equal_share = FULL_WINDOWS * PARTS_PER_WINDOW / busy_connections.max(1);
         let available = POOL_PARTS.saturating_sub(others.borrowed_parts);
-        let parts = equal_share.min(PARTS_PER_WINDOW).min(available);
-        // Rounded down to a power of two, the share seldom changes, so the partner is seldom told.
-        parts.checked_ilog2().map_or(0, |power| 1 << power)
+        equal_share.min(PARTS_PER_WINDOW).min(available)
+    }
+
+    /// Returns the most parts that this connection has earned.
+    fn earned_parts(&self) -> usize {
+        self.earned.map_or(PARTS_PER_WINDOW, |earned| {
+            self.to_parts(Window {
+                messages: earned.messages as usize,
+                bytes: earned.bytes as usize,
+            })
+        })
     }
 
     /// Returns how many parts the messages in flight take. Small amounts are free.
@@ -140,6 +202,10 @@ impl WindowShare {
         if messages <= 2 * MIN_WINDOW.messages && bytes <= 2 * MIN_WINDOW.bytes {
             return 0;
         }
+        self.to_parts(in_flight)
+    }
+
+    fn to_parts(&self, Window { messages, bytes }: Window) -> usize {
         let by_messages = messages * PARTS_PER_WINDOW / self.agreed.messages;
         let by_bytes = bytes * PARTS_PER_WINDOW / self.agreed.bytes;
         by_messages.max(by_bytes).min(PARTS_PER_WINDOW)
@@ -224,6 +290,25 @@ mod tests {
         let mut move_1k = |at| all[0].update(NOTHING, Tally { messages: 1, bytes: 1 << 10 }, at);
         assert!((0..50).all(|step| move_1k(now + BUSY_PERIOD * step / 8) == MIN_WINDOW));
         assert_eq!((0..16).map(|_| move_1k(now + BUSY_PERIOD * 9)).last(), Some(DEFAULT_WINDOW));
+    }
+
+    #[test]
+    fn connections_that_withdraw_leave_the_pool_to_the_others_and_earn_their_share_again() {
+        let now = Instant::now();
+        let mut all = open(&Pool::default(), 9, now);
+        let (paused, healthy) = all.split_at_mut(8);
+        update_all(paused, DEFAULT_WINDOW, now);
+        assert_eq!(update_all(healthy, MIN_WINDOW, now), [MIN_WINDOW]);
+        assert!(paused[0].is_contended());
+
+        paused.iter_mut().for_each(WindowShare::withdraw);
+        assert_eq!(update_all(paused, MIN_WINDOW, now), [MIN_WINDOW; 8]);
+        assert_eq!(update_all(healthy, MIN_WINDOW, now), [DEFAULT_WINDOW]);
+
+        paused[0].update(MIN_WINDOW, Tally { messages: 1, bytes: 1 << 20 }, now);
+        assert_eq!(update_all(&mut paused[..1], MIN_WINDOW, now)[0].bytes, 1 << 20);
+        paused[0].note_blocked();
+        assert_eq!(update_all(&mut paused[..1], MIN_WINDOW, now), [MIN_WINDOW]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Reading a queue's messages without removing them.
 
+use crate::batch_sizer::BatchSizer;
 use crate::delivery::Received;
 use crate::error::{Error, Result};
 use crate::link::Link;
@@ -12,12 +13,18 @@ pub struct Browser {
     /// The request for the next page, until the last page has been fetched.
     next_request: Option<Browse>,
     page: std::vec::IntoIter<Delivery>,
+    sizer: BatchSizer,
 }
 
 impl Browser {
     #[doc(hidden)]
     pub fn new(link: &Link, browse: Browse) -> Self {
-        Self { link: link.clone(), next_request: Some(browse), page: Vec::new().into_iter() }
+        Self {
+            link: link.clone(),
+            next_request: Some(browse),
+            page: Vec::new().into_iter(),
+            sizer: link.batch_sizer(),
+        }
     }
 
     /// Returns the next message, or `None` at the end of the queue.
@@ -32,8 +39,10 @@ impl Browser {
     #[doc(hidden)]
     pub async fn next_page(&mut self, max: usize) -> Result<Vec<Delivery>> {
         while let Some(request) = &mut self.next_request {
-            let limited = Browse { max: request.max.min(max), ..request.clone() };
+            let max = request.max.min(max).min(self.sizer.begin_counted());
+            let limited = Browse { max, ..request.clone() };
             let (reply, page) = self.link.ask([Command::Browse(limited.into())]).await?;
+            self.sizer.finish(&page);
             match reply {
                 Reply::BrowseDone(Some(cursor)) => request.cursor = cursor,
                 Reply::BrowseDone(None) => self.next_request = None,

@@ -6,7 +6,7 @@ use crate::settings::Settings;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use xmitq_core::config::{Directions, Location, Remote};
@@ -48,8 +48,14 @@ pub(crate) async fn connect(settings: &Settings) -> Result<Link> {
             (link, handshake::TIMEOUT)
         }
     };
+    let started = Instant::now();
     match timeout(hello_timeout, link.ask([Command::Hello(hello)])).await {
-        Ok(Ok(_)) => Ok(link),
+        Ok(Ok(_)) => {
+            if matches!(settings.location, Location::Remote(_)) {
+                link.set_round_trip(started.elapsed());
+            }
+            Ok(link)
+        }
         Ok(Err(Error::Disconnected(why))) => Err(Error::Unreachable(why)),
         Ok(Err(error)) => Err(error),
         Err(_) => Err(no_reply_error(hello_timeout)),
@@ -123,7 +129,7 @@ async fn connect_remote(remote: &Remote) -> Result<(Link, Credentials)> {
     let handshake = |transport| {
         handshake::run(&own_name, Some(guard.clone()), channel.clone(), transport, Opening::Dial)
     };
-    let outcome = handshake::dial(&remote.def, connector.as_ref(), handshake).await;
+    let outcome = xmitq_net::dial(&remote.def, connector.as_ref(), handshake).await;
     drop(guard);
     let exits_ended = async move {
         let _ = timeout(LINGER, guards.recv()).await;

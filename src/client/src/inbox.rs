@@ -1,5 +1,6 @@
 //! One reader at the agent, and the batches of messages that it sends.
 
+use crate::batch_sizer::BatchSizer;
 use crate::error::{Error, Result};
 use crate::link::{Batches, Link};
 use std::task::{Context, Poll, ready};
@@ -14,6 +15,7 @@ pub struct Inbox {
     pub link: Link,
     reader: u32,
     batches: Batches,
+    sizer: BatchSizer,
     /// The number of gets whose batches have not been taken yet.
     pending_gets: usize,
 }
@@ -24,7 +26,13 @@ impl Inbox {
         let (reader, batches) = link.add_reader();
         // The inbox is built before the request, so that its `Drop` closes the reader even if this
         // call is cancelled.
-        let inbox = Self { link: link.clone(), reader, batches, pending_gets: 0 };
+        let inbox = Self {
+            link: link.clone(),
+            reader,
+            batches,
+            sizer: link.batch_sizer(),
+            pending_gets: 0,
+        };
         link.ask([Command::Open(reader, from.into())]).await?;
         Ok(inbox)
     }
@@ -38,7 +46,8 @@ impl Inbox {
     /// Requests a batch of up to `max` messages. An earlier get that is still waiting first
     /// receives an empty batch.
     pub fn ask(&mut self, max: usize, wait: Duration) -> Result<()> {
-        self.link.send_get(&Command::Get { reader: self.reader, max, wait })?;
+        let max_bytes = self.sizer.begin();
+        self.link.send_get(&Command::Get { reader: self.reader, max, max_bytes, wait })?;
         self.pending_gets += 1;
         Ok(())
     }
@@ -47,6 +56,9 @@ impl Inbox {
     pub fn poll_batch(&mut self, context: &mut Context) -> Poll<Result<Vec<Delivery>>> {
         let batch = ready!(self.batches.poll_recv(context));
         self.pending_gets = self.pending_gets.saturating_sub(1);
+        if let Some(Ok(messages)) = &batch {
+            self.sizer.finish(messages);
+        }
         Poll::Ready(batch.unwrap_or_else(|| {
             Err(Error::Disconnected("the connection to the agent has ended".into()))
         }))

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod batch_sizer;
 mod browser;
 mod client;
 pub mod connect;

@@ -1,13 +1,15 @@
 //! One connection to an agent: the task that writes commands and reads replies, and the state that
 //! it shares with the callers who wait for those replies.
 
+use crate::batch_sizer::BatchSizer;
 use crate::error::{Error, Result};
 use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use xmitq_core::message::{Reason, Refusal};
@@ -47,6 +49,8 @@ struct Shared {
     wake_writer: Notify,
     window: Arc<Semaphore>,
     task_has_ended: watch::Sender<bool>,
+    /// This is set only for a connection to another host.
+    round_trip: OnceLock<Duration>,
 }
 
 #[derive(Default)]
@@ -102,6 +106,7 @@ impl Link {
             wake_writer: Notify::new(),
             window: Arc::new(Semaphore::new(WINDOW)),
             task_has_ended: watch::Sender::new(false),
+            round_trip: OnceLock::new(),
         });
         let guard = TaskGuard(shared.clone());
         tokio::spawn(async move { guard.0.run(stream, transport_end).await });
@@ -110,6 +115,15 @@ impl Link {
 
     fn shared(&self) -> &Shared {
         &self.0.0
+    }
+
+    /// Notes that the agent is on another host, and about how long a round trip to it takes.
+    pub(crate) fn set_round_trip(&self, round_trip: Duration) {
+        let _ = self.shared().round_trip.set(round_trip);
+    }
+
+    pub(crate) fn batch_sizer(&self) -> BatchSizer {
+        BatchSizer::new(self.shared().round_trip.get().copied())
     }
 
     pub(crate) fn is_same_connection(&self, other: &Self) -> bool {

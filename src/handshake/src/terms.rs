@@ -22,6 +22,9 @@ pub struct Terms {
     pub idle_disconnect: Option<Duration>,
     /// Whether the connection carries only probes, and no messages.
     pub is_probe: bool,
+    /// Whether both ends know the frames for slow links, which carry parts, flow control and
+    /// limits.
+    pub has_parts: bool,
 }
 
 impl Terms {
@@ -52,6 +55,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         is_probe: false,
         does_not_listen: !def.listens,
         has_security_exit: def.exits.security.is_some(),
+        has_parts: true,
     }
 }
 
@@ -73,6 +77,7 @@ pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms
         heartbeat: ours.heartbeat.min(theirs.heartbeat),
         idle_disconnect: ours.idle_disconnect.into_iter().chain(theirs.idle_disconnect).min(),
         is_probe: dialler.is_probe,
+        has_parts: ours.has_parts && theirs.has_parts,
     };
     if terms.segment_size < segment::MIN_SIZE
         || terms.heartbeat < MIN_HEARTBEAT

@@ -134,9 +134,13 @@ impl Rig {
                 ChannelEvent::Receiver(ReceiverEvent::Marks(marks)) => {
                     self.ask(1, SenderRequest::Resynchronise(marks))?
                 }
-                ChannelEvent::Sender(SenderEvent::Resynchronised { .. }) => {
-                    self.ask(1, SenderRequest::Fetch(Limit { messages: 2, bytes: 1000 }))?
-                }
+                ChannelEvent::Sender(SenderEvent::Resynchronised { .. }) => self.ask(
+                    1,
+                    SenderRequest::Fetch {
+                        limit: Limit { messages: 2, bytes: 1000 },
+                        min_priority: xmitq_core::message::Priority::LOWEST,
+                    },
+                )?,
                 ChannelEvent::Sender(SenderEvent::Fetched(transfers)) => {
                     let lanes: Vec<_> =
                         transfers.iter().map(|sent| (sent.lane(), sent.position.n)).collect();

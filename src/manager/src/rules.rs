@@ -17,6 +17,9 @@ pub enum Rule {
     HoldInDoubt,
     /// A transaction's puts and removals are all made, or none is.
     CommitAsOne,
+    /// A message continues on a new connection only if the bytes that have arrived are still its
+    /// start.
+    ResumeOnlyIfSame,
 }
 
 #[cfg(any(test, feature = "testing"))]

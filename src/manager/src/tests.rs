@@ -6,7 +6,9 @@ use crate::watched_store::WatchedStore;
 use proptest::prelude::*;
 use std::time::{Duration, Instant};
 use xmitq_core::config::Config;
-use xmitq_core::message::{Address, Content, Headers, Lane, Name, Reason, Refusal, StoreId};
+use xmitq_core::message::{
+    Address, Content, Headers, Lane, Name, Priority, Reason, Refusal, StoreId,
+};
 use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, ReadFrom, Stored};
 use xmitq_core::wire::{Mark, Marks, ResyncRequest, Transfer};
 use xmitq_store::{Batch, Change, Entry, Limit, Span, Store};
@@ -169,12 +171,16 @@ impl Node {
 
     /// Fetches messages and notes them as sent. Returns none if the fetch would wait.
     fn send(&mut self, messages: usize) -> Vec<Transfer> {
-        if !self.open.as_ref().unwrap().1.queue("X").has_unread() {
+        if !self.open.as_ref().unwrap().1.queue("X").has_unread_from(Priority::LOWEST) {
             return Vec::new();
         }
-        let Some(ChannelEvent::Sender(SenderEvent::Fetched(transfers))) =
-            self.turn(CHANNEL, SenderRequest::Fetch(Limit { messages, bytes: 1 << 20 }))
-        else {
+        let Some(ChannelEvent::Sender(SenderEvent::Fetched(transfers))) = self.turn(
+            CHANNEL,
+            SenderRequest::Fetch {
+                limit: Limit { messages, bytes: 1 << 20 },
+                min_priority: Priority::LOWEST,
+            },
+        ) else {
             self.open.as_mut().unwrap().1.cancel_fetches();
             return Vec::new();
         };

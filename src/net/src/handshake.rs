@@ -1,16 +1,13 @@
-//! Connecting to a partner, and driving the handshake at either end of a connection.
+//! Driving the handshake at either end of a connection.
 
 use crate::ShutdownGuard;
 use crate::exits::{Exits, LoadedChannel};
 use crate::transport::{Transport, TransportError};
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, timeout, timeout_at};
-use tokio_rustls::TlsConnector;
+use tokio::time::{Instant, timeout_at};
 use tracing::debug;
-use xmitq_core::config::{ChannelDef, Endpoint};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::CloseReason;
@@ -18,63 +15,12 @@ use xmitq_handshake::{Closed, Handshake, HandshakeInput, Next, Opening, Terms, f
 
 /// The time limit for TCP and TLS together, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-/// How long one address is tried alone, before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A connection whose handshake has succeeded.
 pub struct Established {
     pub transport: Transport,
     pub terms: Terms,
     pub exits: Exits,
-}
-
-/// Tries the channel's addresses in order, until `handshake` succeeds on one.
-///
-/// An address that does not finish TCP and TLS, such as a dead host or a frozen agent, delays the
-/// next only briefly. Only one handshake runs at a time, because two connections to the same agent
-/// would replace each other.
-pub async fn dial<T, F: Future<Output = Result<T, Closed>>>(
-    def: &ChannelDef,
-    tls: Option<&TlsConnector>,
-    handshake: impl Fn(Transport) -> F,
-) -> Result<T, CloseReason> {
-    let mut untried = def.connect.iter();
-    let mut attempts = FuturesUnordered::new();
-    let mut failures = Vec::new();
-    loop {
-        if let Some(endpoint) = untried.next() {
-            attempts.push(async move { (endpoint, open_transport(endpoint, def, tls).await) });
-        }
-        let (endpoint, opened) = match timeout(HEAD_START, attempts.next()).await {
-            Ok(Some(attempt)) => attempt,
-            Ok(None) => return Err(fault(failures.join("; and "))),
-            Err(_) => continue,
-        };
-        let failure = match opened {
-            Ok(transport) => match handshake(transport).await {
-                Ok(connection) => return Ok(connection),
-                Err(closed) if def.connect.len() == 1 => closed.reason().to_string(),
-                Err(closed) => format!("at {endpoint}, {}", closed.reason()),
-            },
-            Err(failure) => failure,
-        };
-        failures.push(failure);
-    }
-}
-
-async fn open_transport(
-    endpoint: &Endpoint,
-    def: &ChannelDef,
-    tls: Option<&TlsConnector>,
-) -> Result<Transport, String> {
-    debug!("connecting to {} at {endpoint}", def.partner);
-    let why = match timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await {
-        Ok(Ok(transport)) => return Ok(transport),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("the other end did not respond within {}", duration(TIMEOUT)),
-    };
-    debug!("the connection to {endpoint} failed: {why}");
-    Err(format!("cannot connect to {} at {endpoint}: {why}", def.partner))
 }
 
 /// Starts the channel's exits, and runs the handshake. If this end refuses, it tells the peer why.

@@ -1,5 +1,6 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
+use crate::proxy;
 use crate::tls::{self, Certificates, PeerCertificate, Tls};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
@@ -51,6 +52,8 @@ pub enum TransportError {
     NoTls,
     #[error("{0}")]
     Tls(FailedHandshake),
+    #[error("{0}")]
+    Proxy(String),
 }
 
 /// A failed TLS handshake, with what it revealed about the other end.
@@ -102,14 +105,20 @@ fn explain(error: &io::Error) -> String {
 }
 
 impl Transport {
+    /// Connects to `endpoint`. `address` is one of its addresses, or one of the proxy's if the
+    /// channel has a proxy.
     pub(crate) async fn dial(
+        address: SocketAddr,
         endpoint: &Endpoint,
         channel: &ChannelDef,
         tls: Option<&TlsConnector>,
     ) -> Result<Self, TransportError> {
-        let tcp = connect(endpoint).await?;
+        let mut tcp = connect(address, channel.proxy.is_some()).await?;
         let address = configure(&tcp)?;
         debug!("connected to {address}");
+        if let Some(def) = &channel.proxy {
+            proxy::open_tunnel(&mut tcp, def, endpoint).await.map_err(TransportError::Proxy)?;
+        }
         let Some(tls) = tls else { return Ok(Self::opened(tcp, address, None)) };
         let name = ServerName::try_from(endpoint.host.clone()).unwrap_or(address.ip().into());
         let connecting = tls.with_alpn(vec![tls::alpn(channel)]).connect(name, tcp);
@@ -231,23 +240,17 @@ impl Transport {
     }
 }
 
-/// Tries each address of the host in turn, with a time limit, so that an address that drops packets
-/// does not keep the others from being tried.
-async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the host name does not resolve to any address");
-    for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {
-        match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-            Ok(Ok(tcp)) => return Ok(tcp),
-            Ok(Err(error)) => failure = error,
-            Err(_) => {
-                failure = io::Error::other(
-                    "the connection timed out; check that the host is up, and that its firewall \
-                     allows the port",
-                )
-            }
+async fn connect(address: SocketAddr, is_proxy: bool) -> io::Result<TcpStream> {
+    match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+        Ok(Err(error)) if is_proxy && error.kind() == io::ErrorKind::ConnectionRefused => {
+            Err(io::Error::other("connection refused; check that the proxy is running"))
         }
+        Ok(connected) => connected,
+        Err(_) => Err(io::Error::other(
+            "the connection timed out; check that the host is up, and that its firewall allows the \
+             port",
+        )),
     }
-    Err(failure)
 }
 
 /// Waits for the first byte of an incoming connection, without consuming it. Returns `None` if the

@@ -21,7 +21,7 @@ pub struct Agent {
     /// so that the store and the channel agree.
     pub start_stop_lock: tokio::sync::Mutex<()>,
     /// All connections to partners share this memory for messages in flight.
-    pub(crate) window_pool: xmitq_channel::Pool,
+    pub(crate) channel_memory: xmitq_channel::SharedMemory,
     /// This follows the store's own role, but never changes during a reload.
     pub(crate) role: watch::Sender<AgentRole>,
     services: Vec<Arc<dyn Service>>,
@@ -46,7 +46,7 @@ impl Agent {
             name: snapshot.config.name.clone(),
             store,
             start_stop_lock: tokio::sync::Mutex::default(),
-            window_pool: xmitq_channel::Pool::default(),
+            channel_memory: xmitq_channel::SharedMemory::default(),
             role: watch::Sender::new(role),
             services,
             snapshot: watch::Sender::new(Arc::new(snapshot)),

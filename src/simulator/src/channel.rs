@@ -9,7 +9,7 @@ use std::sync::Arc;
 use xmitq_channel::Backoff;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Name;
-use xmitq_core::wire::CloseKind;
+use xmitq_core::wire::{CloseKind, TrafficLimits};
 use xmitq_handshake::Closed;
 use xmitq_manager::{OperatorRequest, SessionId};
 
@@ -26,13 +26,15 @@ pub struct ChannelEnd {
     pub host: HostId,
     pub def: Arc<ChannelDef>,
     pub is_stopped: bool,
+    /// What the end's schedule allows now.
+    pub limits: TrafficLimits,
     /// The endpoint of the latest connection, which may have closed since.
     pub endpoint: Option<SessionId>,
 }
 
 impl ChannelEnd {
     pub fn new(host: HostId, def: Arc<ChannelDef>) -> Self {
-        Self { host, def, is_stopped: false, endpoint: None }
+        Self { host, def, is_stopped: false, limits: TrafficLimits::default(), endpoint: None }
     }
 }
 

@@ -72,6 +72,7 @@ impl World {
             faults_until: Duration::ZERO,
             max_fault_gap_millis: 200,
             max_latency_millis: 20,
+            network_rate: None,
             max_commit_millis: 5,
             ..Plan::random(&mut rng)
         };

@@ -3,7 +3,7 @@
 use crate::checker::{Fate, Location, Outcome, Violation};
 use crate::clients::Client;
 use crate::faults::Fault;
-use crate::messages::{content, serial_of};
+use crate::messages::{is_intact, serial_of};
 use crate::response::Response;
 use crate::world::{Event, HostId, World};
 use std::time::Duration;
@@ -160,7 +160,7 @@ impl World {
             None if source == Source::Queue("MOVED") => Fate::Moved,
             None => Fate::Delivered,
         };
-        if !is_report && message.content != content(serial, self.checker.spec(serial)) {
+        if !is_report && !is_intact(&message.content, serial, self.checker.spec(serial)) {
             self.checker.report(Violation::Altered, format!("message {serial} is now {message:?}"));
         }
         self.log(format_args!("message {serial} is {fate:?} at {location:?}"));

@@ -6,7 +6,7 @@ use crate::world::{ChannelId, Event, HostId, World};
 use bytes::BytesMut;
 use std::collections::VecDeque;
 use std::time::Duration;
-use xmitq_channel::{Action, Input, Link, Pool};
+use xmitq_channel::{Action, Input, Link, Progress, Resumption};
 use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Message;
 use xmitq_core::wire::segment::{self, Segment};
@@ -109,14 +109,16 @@ impl World {
     }
 
     fn start_link(&mut self, id: SessionId, terms: Terms) -> Result<(), Closed> {
-        let Endpoint { channel, side, .. } = self.endpoints[&id];
+        let Endpoint { host, channel, side, .. } = self.endpoints[&id];
         let end = self.channels[channel].end(side);
         if end.is_stopped {
             return Err(CloseKind::Stopped.because("the channel is stopped").into());
         }
         let reader = FrameReader::new(terms.max_frame(end.def.sends()));
-        let link = Link::new(end.def.clone(), None, terms, Pool::default(), self.instant());
+        let def = end.def.clone();
+        let terms = Terms { has_parts: self.plan.has_parts, ..terms };
         self.replace_endpoint(channel, side, id);
+        let link = Link::new(def, None, terms, self.hosts[host].memory.clone(), self.instant());
         self.endpoint_mut(id).phase = Phase::Linked(Box::new(link), reader);
         self.drive(id, Input::Tick);
         Ok(())
@@ -170,14 +172,19 @@ impl World {
     /// Gives a link one input, and carries out its actions. Does nothing if the endpoint has
     /// closed.
     pub fn drive(&mut self, id: SessionId, input: Input) {
-        let Some(&Endpoint { host, .. }) = self.endpoints.get(&id) else { return };
+        let Some(&Endpoint { host, channel, side, .. }) = self.endpoints.get(&id) else { return };
+        let limits = self.channels[channel].end(side).limits;
         let clock = self.time_at(host);
         let link = self.endpoint_mut(id).link().expect("only a link asks for inputs");
         link.observe_clock(clock);
+        link.set_limits(limits);
+        let before = link.progress();
         let result = link.handle(input, clock.instant);
         let actions = link.take_actions();
         let deadline = link.deadline(clock.instant);
+        let after = link.progress();
         self.schedule_tick(id, deadline - self.start);
+        self.count_link_events(before, after, &actions);
 
         let mut frames = Vec::new();
         for action in actions {
@@ -190,6 +197,28 @@ impl World {
         self.send(id, frames, Framing::Data);
         if let Err(closed) = result {
             self.close(id, closed);
+        }
+    }
+
+    /// Counts what a step has done, so that the tests can show that the runs cover it.
+    fn count_link_events(&mut self, before: Progress, after: Progress, actions: &[Action]) {
+        match after.resumption.filter(|_| after.resumption != before.resumption) {
+            Some(Resumption::Continued { .. }) => self.checker.count("large message continued"),
+            Some(Resumption::Restarted) => self.checker.count("large message restarted"),
+            None => {}
+        }
+        let sends = |is_wanted: fn(&Frame) -> bool| {
+            actions.iter().any(|action| matches!(action, Action::Send(frame) if is_wanted(frame)))
+        };
+        let is_same_unfinished = before.transfer.is_some() && before.transfer == after.transfer;
+        if is_same_unfinished && sends(|frame| matches!(frame, Frame::Message(_))) {
+            self.checker.count("large message overtaken");
+        }
+        if sends(|frame| matches!(frame, Frame::Rewind(_))) {
+            self.checker.count("messages given back");
+        }
+        if sends(|frame| matches!(frame, Frame::Forget(_))) {
+            self.checker.count("partial message forgotten");
         }
     }
 

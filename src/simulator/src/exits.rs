@@ -1,9 +1,10 @@
 //! Message and retry exits that give every reply that a real exit may, and take their time.
 
 use crate::faults::Fault;
+use crate::messages::mask;
 use crate::world::{Event, World};
 use xmitq_core::exit_call::{ExitCall, ExitReply, MessageVerdicts, Retry, Stop};
-use xmitq_core::message::Reason;
+use xmitq_core::message::{Message, Reason};
 use xmitq_manager::SessionId;
 
 impl World {
@@ -49,10 +50,15 @@ impl World {
                 self.checker.allowed_reasons.push(Reason::RejectedByExit);
                 verdicts.push(Err(Box::new(Reason::RejectedByExit.because("the exit says so"))));
             } else {
-                // Half of the messages come back as if the exit had changed them.
-                verdicts.push(Ok(self.rng.bool().then(|| Box::new(message))));
+                verdicts.push(Ok(self.rng.bool().then(|| Box::new(self.change(message)))));
             }
         }
         MessageVerdicts { verdicts, stop: None }
+    }
+
+    /// Half of the changed messages get other bytes than on any earlier connection.
+    fn change(&mut self, message: Message) -> Message {
+        let key = if self.rng.bool() { self.rng.u8(1..) } else { 0 };
+        Message { content: mask(&message.content, key), ..message }
     }
 }

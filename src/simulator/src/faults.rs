@@ -7,6 +7,7 @@ use crate::world::{ChannelId, Event, HostId, World};
 use xmitq_channel::Input;
 use xmitq_core::message::{Reason, StoreId};
 use xmitq_core::wire::admin::Resolution;
+use xmitq_core::wire::{Hold, MIN_RATE, TrafficLimits};
 use xmitq_manager::backup_label_changes;
 use xmitq_store::Batch;
 use xmitq_store::simulated::{Failure, Image};
@@ -23,6 +24,8 @@ pub enum Fault {
     FullDisk,
     ClockJump,
     Stop,
+    /// A schedule begins to hold back some or all priorities, or to limit the rate.
+    Schedule,
     Inhibit,
     Skip,
     Move,
@@ -44,7 +47,7 @@ pub enum Fault {
 
 impl Fault {
     /// A plan has a random choice of these.
-    pub const OPTIONAL: [Self; 19] = [
+    pub const OPTIONAL: [Self; 20] = [
         Self::Cut,
         Self::Stall,
         Self::Kill,
@@ -54,6 +57,7 @@ impl Fault {
         Self::FullDisk,
         Self::ClockJump,
         Self::Stop,
+        Self::Schedule,
         Self::Inhibit,
         Self::Skip,
         Self::Move,
@@ -115,6 +119,15 @@ impl World {
                 end.is_stopped = true;
                 let endpoint = end.endpoint?;
                 self.drive(endpoint, Input::Stop("an operator has stopped it".into()));
+            }
+            Fault::Schedule => {
+                let min_priority = self.rng.u64(0..=10).try_into().ok();
+                let hold = self.rng.bool().then_some(Hold { min_priority, until: None });
+                let max_rate = self.rng.bool().then(|| self.rng.u64(MIN_RATE..100_000));
+                let end = &mut self.channels[channel].ends[self.rng.usize(..2)];
+                end.limits = TrafficLimits { max_rate, hold };
+                let endpoint = end.endpoint?;
+                self.drive(endpoint, Input::Tick);
             }
             Fault::Inhibit => {
                 let queue = self.rng.choice(self.hosts[host].queue_names())?;

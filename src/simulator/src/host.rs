@@ -10,6 +10,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::mpsc;
 use std::time::Duration;
+use xmitq_channel::{Pool, SharedMemory};
 use xmitq_core::config::Config;
 use xmitq_core::message::{Name, StoreId};
 use xmitq_manager::{Manager, Now, ReceiverRequest, Request, SenderRequest, SessionId};
@@ -25,6 +26,7 @@ pub struct Host {
     pub is_dead: bool,
     pub crash_on_failed_commit: Crash,
     pub backup: Option<Backup>,
+    pub memory: SharedMemory,
     /// This is `None` while the host is down.
     running: Option<(SimulatedStore, Manager)>,
     inbox: VecDeque<(SessionId, Request)>,
@@ -67,6 +69,10 @@ impl Host {
             is_dead: false,
             crash_on_failed_commit: Crash::StoreClosed,
             backup: None,
+            memory: SharedMemory {
+                window_pool: if rng.bool() { Pool::contended() } else { Pool::default() },
+                ..SharedMemory::default()
+            },
             running: None,
             inbox: VecDeque::new(),
             outbox,
@@ -218,6 +224,9 @@ impl World {
         let endpoints: Vec<_> = on_host.map(|(session, _)| *session).collect();
         for endpoint in endpoints {
             self.close_after_crash(endpoint, crash);
+        }
+        if crash != Crash::StoreClosed {
+            self.hosts[id].memory.partials = Default::default();
         }
         let clients: Vec<_> = self.clients.extract_if(.., |_, (host, _)| *host == id).collect();
         for (session, (_, client)) in clients {

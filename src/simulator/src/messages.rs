@@ -10,6 +10,8 @@ use xmitq_core::message::{Content, Headers, Id, Lane, Topic, Value};
 
 pub const HOST_NAMES: [&str; 3] = ["A", "B", "C"];
 
+const MIN_MASKED_LEN: usize = 1000;
+
 /// The selector of the subscription that fills the queue COPIES.
 pub const SELECTOR: &str = "serial % 3 > 0";
 
@@ -57,9 +59,30 @@ pub fn content(serial: usize, spec: MessageSpec) -> Content {
     Content::new(&headers, &body(serial)).unwrap()
 }
 
+/// No two stretches of a body are alike, so a part in the wrong place shows.
 fn body(serial: usize) -> Vec<u8> {
-    const LENGTHS: [usize; 5] = [0, 1, 5, 20, 1500];
-    vec![serial as u8; LENGTHS[serial * serial % 7 % 5]]
+    const LENGTHS: [usize; 13] = [0, 1, 5, 20, 1500, 0, 1, 5, 20, 1500, 20, 6000, 30_000];
+    let mut rng = fastrand::Rng::with_seed(serial as u64);
+    let mut body = vec![0; LENGTHS[rng.usize(..LENGTHS.len())]];
+    rng.fill(&mut body);
+    body
+}
+
+/// Combines each byte of a large body with `key`, as an exit that encrypts might.
+pub fn mask(content: &Content, key: u8) -> Content {
+    if content.body().len() < MIN_MASKED_LEN || key == 0 {
+        return content.clone();
+    }
+    let body: Vec<_> = content.body().iter().map(|byte| byte ^ key).collect();
+    Content::new(&content.headers(), &body).unwrap()
+}
+
+/// Whether the content is what was put, apart from masks that cover the whole body. A body that
+/// was put together from two differently masked attempts is not intact.
+pub fn is_intact(found: &Content, serial: usize, spec: MessageSpec) -> bool {
+    let put = content(serial, spec);
+    let key = found.body().first().zip(put.body().first()).map_or(0, |(found, put)| found ^ put);
+    *found == mask(&put, key)
 }
 
 /// Returns the serial number of a message, or of the message that a report is about.

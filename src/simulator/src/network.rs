@@ -119,8 +119,10 @@ impl World {
             let len = bytes.len().min(self.rng.usize(1..3000));
             let packet = bytes.drain(..len).collect();
             let arrival = self.now + self.random_delay(0..self.plan.max_latency_millis);
+            let micros = self.plan.network_rate.map_or(0, |rate| len as u64 * 1_000_000 / rate);
             let stream = &mut self.endpoint_mut(from).outgoing;
-            stream.earliest_arrival = stream.earliest_arrival.max(arrival);
+            stream.earliest_arrival =
+                stream.earliest_arrival.max(arrival) + Duration::from_micros(micros);
             let Stream { earliest_arrival, to, .. } = *stream;
             self.schedule_at(earliest_arrival, Event::Receive(to, packet));
         }

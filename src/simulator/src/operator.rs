@@ -67,6 +67,7 @@ impl World {
         for channel in 0..self.channels.len() {
             for end in &mut self.channels[channel].ends {
                 end.is_stopped = false;
+                end.limits = Default::default();
             }
             if std::mem::take(&mut self.channels[channel].is_blocked) {
                 let resolution = self.rng.choice([Resolution::Resend, Resolution::Discard]);

@@ -26,6 +26,10 @@ pub struct Plan {
     pub max_put_gap_millis: u64,
     pub max_get_gap_millis: u64,
     pub max_latency_millis: u64,
+    /// The speed of the network in bytes per second, if it is slow enough to matter.
+    pub network_rate: Option<u64>,
+    /// If this is false, the channels behave as if a partner were too old to take parts.
+    pub has_parts: bool,
     pub max_commit_millis: u64,
     /// The number of priorities that producers use.
     pub priority_count: u64,
@@ -42,8 +46,10 @@ impl Plan {
             max_put_gap_millis: pick(rng, &[60, 200, 1500]),
             max_get_gap_millis: pick(rng, &[5, 50, 400]),
             max_latency_millis: pick(rng, &[1, 20, 150]),
+            network_rate: pick(rng, &[None, Some(200_000), Some(20_000)]),
+            has_parts: pick(rng, &[true, true, true, false]),
             max_commit_millis: pick(rng, &[1, 10, 60, 250]),
-            priority_count: pick(rng, &[1, 1, 3]),
+            priority_count: pick(rng, &[1, 3]),
             channels,
         }
     }
@@ -178,7 +184,7 @@ fn channel_tables(from: &str, to: &str, rng: &mut Rng) -> [String; 2] {
 /// Returns the keys that both ends of a channel have. Each end gets its own random values.
 fn channel_table(name: &str, partner: &str, rng: &mut Rng) -> String {
     let heartbeat = pick(rng, &["500ms", "1s", "3s"]);
-    let window = pick(rng, &["1KiB", "8KiB", "1MiB"]);
+    let window = pick(rng, &["1KiB", "8KiB", "1MiB", "1MiB"]);
     let batch_size = pick(rng, &[1, 3, 100]);
     let exits = pick(rng, &["", "message_exits = ['x']"]);
     let idle_disconnect = pick(rng, &["", "", "", "idle_disconnect = '100ms'"]);

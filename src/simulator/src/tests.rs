@@ -93,6 +93,11 @@ fn check_seeds(seeds: u64) {
         "cut HalfOpen",
         "ending Blocked",
         "ending Idle",
+        "large message continued",
+        "large message restarted",
+        "large message overtaken",
+        "messages given back",
+        "partial message forgotten",
         "put Refused",
         "put Unknown",
         "reader died",
@@ -131,6 +136,7 @@ fn each_broken_rule_is_caught() {
         (Rule::ShutOutOld, Violation::Repeated, 462),
         (Rule::HoldInDoubt, Violation::TwoFates, 31),
         (Rule::CommitAsOne, Violation::Lost, 1),
+        (Rule::ResumeOnlyIfSame, Violation::Altered, 0),
     ];
     for (rule, expected, known_seed) in cases {
         let is_caught = |seed, broken_rule| {

@@ -79,7 +79,10 @@ pub fn pages_keep_to_their_limits(open: Open) {
     assert_eq!(page(Span::after(3), 2, 200), (vec![4, 5], false));
     assert_eq!(page(Span::only(3), 9, 1000), (vec![3], false));
     assert_eq!(page(Span::after(5), 9, 1000), (vec![], false));
-    assert_eq!(store.heads(lane, Span::after(2), 1).unwrap(), [Head { n: 3, arrived: 30 }]);
+    assert_eq!(
+        store.heads(lane, Span::after(2), 1).unwrap(),
+        [Head { n: 3, arrived: 30, size: 100 }]
+    );
 }
 
 pub fn expiries_come_soonest_first_and_go_with_their_entries(open: Open) {
@@ -138,7 +141,10 @@ pub fn a_failed_batch_leaves_nothing_and_ends_the_store(open: Open) {
     assert!(store.commit(&adding(lane, 1, vec!["undone".into(), "clash".into()])).is_err());
     assert!(store.commit(&adding(lane, 3, vec!["later".into()])).is_err());
     drop(store);
-    assert_eq!(open().heads(lane, Span::after(0), 9).unwrap(), [Head { n: 2, arrived: 20 }]);
+    assert_eq!(
+        open().heads(lane, Span::after(0), 9).unwrap(),
+        [Head { n: 2, arrived: 20, size: 4 }]
+    );
 }
 
 pub fn a_superseded_owner_commits_nothing(open: Open) {
@@ -291,8 +297,8 @@ fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey, span: Span) {
     let mut expiries = Vec::new();
     for (&(_, n), row) in model.range((lane, span.after + 1)..=(lane, span.through)) {
         let ModelEntry { envelope, content, arrived, expiry } = row.clone();
+        heads.push(Head { n, arrived, size: content.len() });
         entries.push(Entry { n, envelope, content, damage: None });
-        heads.push(Head { n, arrived });
         expiries.extend(expiry.map(|time| Expiry { n, time }));
     }
     expiries.sort_by_key(|expiry| expiry.time);

@@ -183,12 +183,14 @@ pub struct Entry {
     pub damage: Option<Damage>,
 }
 
-/// An entry's position and time of arrival, without its message.
+/// An entry's position, time of arrival and size, without its message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
     pub n: u64,
     /// This is in milliseconds since 1970.
     pub arrived: u64,
+    /// The length of the content.
+    pub size: usize,
 }
 
 /// An entry's position and time of expiry.

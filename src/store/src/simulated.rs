@@ -273,7 +273,8 @@ impl Store for SimulatedStore {
     }
 
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-        let head = |(n, row): (u64, &Row)| Head { n, arrived: row.arrived };
+        let head =
+            |(n, row): (u64, &Row)| Head { n, arrived: row.arrived, size: row.content.len() };
         self.read(|image| image.rows(lane, span).take(limit).map(head).collect())
     }
 

@@ -11,7 +11,7 @@ type Names = BTreeSet<String>;
 
 /// Each kind of table in a configuration: a file in which `KEY` stands in such a table, and the
 /// sections of the reference that list its keys.
-const TABLES: [(&str, &[&str]); 15] = [
+const TABLES: [(&str, &[&str]); 16] = [
     ("KEY", &["top-level-keys"]),
     ("[tls]\nKEY", &["tls"]),
     ("[[queue]]\nKEY", &["queue"]),
@@ -24,6 +24,10 @@ const TABLES: [(&str, &[&str]); 15] = [
             "keys-for-a-receiver-or-requester",
             "keys-for-a-client-channel",
         ],
+    ),
+    (
+        "listen = 'h:1'\n[[channel]]\nname = 'C'\ntype = 'receiver'\npartner = 'B'\nschedule = [{ KEY }]",
+        &["schedule"],
     ),
     ("[[access]]\nKEY", &["access"]),
     ("[amqp]\nKEY", &["amqp-and-http"]),

@@ -11,6 +11,8 @@ const ACCEPT: u8 = 3;
 const ASK: u8 = 4;
 pub const MESSAGE: u8 = 6;
 pub const CONFIRM: u8 = 7;
+pub const BEGIN: u8 = 17;
+pub const PART: u8 = 18;
 
 /// Encodes one tagged field.
 pub fn field(tag: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
@@ -77,9 +79,14 @@ pub fn hello(channel: &str, more: &[u8]) -> Vec<u8> {
 
 /// Returns everything that LONDON sends before its first message.
 pub fn opening() -> Vec<u8> {
+    opening_with(&[])
+}
+
+/// Like [`opening`], with `more` fields at the end of the hello.
+pub fn opening_with(more: &[u8]) -> Vec<u8> {
     let lane = field(3, [number(1, 4), field(2, [3; 16])].concat());
     let ask = frame(ASK, &[field(1, [1; 16]), field(2, [2; 16]), lane]);
-    [hello(CHANNEL, &[]), clear(&frame(ACCEPT, &[])), data(&ask)].concat()
+    [hello(CHANNEL, more), clear(&frame(ACCEPT, &[])), data(&ask)].concat()
 }
 
 /// Returns the content of a persistent message that has this many properties.

@@ -4,7 +4,8 @@ use super::access::read_user_name;
 use super::key;
 use super::table::{Item, Table};
 use super::{
-    CertName, ConfigError, DAY, DEFAULT_MAX_MESSAGE_SIZE, Endpoint, ExitDefs, NamedFile, TlsFiles,
+    CertName, ConfigError, DAY, DEFAULT_MAX_MESSAGE_SIZE, Endpoint, ExitDefs, NamedFile, ProxyDef,
+    TlsFiles, TrafficDef,
 };
 use crate::message::{AddressPattern, MAX_BODY, Name};
 use std::fmt;
@@ -29,6 +30,7 @@ pub struct ChannelDef {
     /// The addresses to try, in order. The list is empty unless this end opens the connection,
     /// which need not be the end that sends.
     pub connect: Vec<Endpoint>,
+    pub proxy: Option<ProxyDef>,
     /// Whether the agent accepts connections from partners.
     pub listens: bool,
     pub tls: bool,
@@ -39,6 +41,7 @@ pub struct ChannelDef {
     pub batch_size: usize,
     pub window: usize,
     pub max_message_size: usize,
+    pub traffic: TrafficDef,
     pub heartbeat: Duration,
     pub reconnect_min: Duration,
     pub reconnect_max: Duration,
@@ -203,6 +206,12 @@ impl ChannelDef {
         !self.connect.is_empty()
     }
 
+    /// Whether the definitions are the same apart from `traffic`, which can change while a
+    /// connection stays open.
+    pub fn eq_except_traffic(&self, other: &Self) -> bool {
+        *self == Self { traffic: self.traffic.clone(), ..other.clone() }
+    }
+
     /// Reads a `[[channel]]` table. The lists that may contain `{partner}` are left empty, for a
     /// `Template` to fill in.
     pub(super) fn read(table: &Table, partner: Name, listens: bool) -> Result<Self, ConfigError> {
@@ -234,6 +243,7 @@ impl ChannelDef {
             [("auto", Start::Auto), ("on_message", Start::OnMessage), ("manual", Start::Manual)];
         let authorities = [("channel", PutAuthority::Channel), ("message", PutAuthority::Message)];
         let uses_tls = |item: &Item| if item.value().is_table() { Ok(true) } else { item.flag() };
+        let proxy = table.optional(key::PROXY, |item| ProxyDef::read(item, &partner))?;
         Ok(Self {
             name,
             channel_type,
@@ -245,6 +255,7 @@ impl ChannelDef {
             connect: table
                 .optional(key::CONNECT, |item| item.non_empty_list(Item::parse))?
                 .unwrap_or_default(),
+            proxy,
             listens,
             tls: table.optional(key::TLS, uses_tls)?.unwrap_or(true),
             partner_cert_name: Vec::new(),
@@ -259,6 +270,7 @@ impl ChannelDef {
             max_message_size: table
                 .optional(key::MAX_MESSAGE_SIZE, |item| item.size(1..=MAX_BODY))?
                 .unwrap_or(DEFAULT_MAX_MESSAGE_SIZE),
+            traffic: TrafficDef::read(table)?,
             heartbeat: duration(key::HEARTBEAT, 100)?.unwrap_or(Duration::from_secs(10)),
             reconnect_min,
             reconnect_max,

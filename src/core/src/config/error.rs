@@ -15,7 +15,7 @@ use toml::de::DeTable;
 /// How many bytes of a long line are quoted on either side of a fault.
 const MAX_QUOTED_BYTES: usize = 160;
 /// A line that contains any of these may hold a password, so it is never quoted.
-const SIGNS_OF_SECRET: [&str; 3] = ["password", "$argon2", "postgres"];
+const SIGNS_OF_SECRET: [&str; 4] = ["password", "$argon2", "postgres", "proxy"];
 
 /// One configuration file, kept so that errors can quote it.
 pub(super) struct Source {

@@ -115,6 +115,17 @@ keys! {
         BATCH_SIZE = "batch_size",
         WINDOW = "window",
         MAX_MESSAGE_SIZE,
+        MAX_RATE = "max_rate",
+        SCHEDULE = "schedule",
+        TIME_ZONE = "time_zone",
+    ];
+    /// An entry of a channel's `schedule`.
+    SCHEDULE_KEYS: [
+        DAYS = "days",
+        HOURS = "hours",
+        MAX_RATE,
+        MIN_PRIORITY = "min_priority",
+        PAUSED = "paused",
     ];
     CLIENT_CHANNEL_KEYS: [
         REQUIRE_CERTIFICATE = "require_certificate",
@@ -123,6 +134,7 @@ keys! {
     /// The end of a channel that opens the connection.
     CONNECTING_END_KEYS: [
         CONNECT = "connect",
+        PROXY = "proxy",
         RECONNECT_MIN = "reconnect_min",
         RECONNECT_MAX = "reconnect_max",
     ];
@@ -179,6 +191,8 @@ keys! {
         BATCH_SIZE,
         WINDOW,
         MAX_MESSAGE_SIZE,
+        MAX_RATE,
+        PROXY,
         RECONNECT_MIN,
         RECONNECT_MAX,
     ];
@@ -253,6 +267,7 @@ keys! {
     /// The top level of a client's file.
     CLIENT_FILE_KEYS: [
         CONNECT,
+        PROXY,
         PARTNER,
         CHANNEL,
         USER,

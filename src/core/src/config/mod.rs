@@ -18,6 +18,7 @@ mod listener;
 mod location;
 mod password;
 pub mod pasted;
+mod proxy;
 mod queue;
 mod queues;
 mod revocation;
@@ -27,6 +28,8 @@ mod table;
 mod template;
 mod tls;
 mod topics;
+mod traffic;
+mod week;
 
 pub use access::{Access, Permission};
 pub use cert_name::{CertName, CertRole, CertSubject, describe_certificate};
@@ -41,6 +44,7 @@ pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
 pub use listener::{ListenerDef, Protocol};
 pub use location::{ConnectTarget, Location, Remote};
 pub use password::PasswordHash;
+pub use proxy::{ProxyDef, ProxyLogin, ProxyProtocol};
 pub use queue::{DedupeScope, QueueDef, QueueKind};
 pub use queues::Queues;
 pub use revocation::newest_lists;
@@ -49,6 +53,7 @@ pub use store::{PostgresDef, StoreDef};
 pub use template::Template;
 pub use tls::{ClientTls, NamedFile, TlsFiles};
 pub use topics::{TopicDefs, WhenFull, check_subscription_name};
+pub use traffic::TrafficDef;
 
 pub(crate) use cluster::{MAX_ADDRESSES, MAX_CLUSTER_QUEUES, MAX_WEIGHT};
 

@@ -117,6 +117,12 @@ impl Content {
         &self.encoded[self.body.clone()]
     }
 
+    /// Returns the encoded content as two pieces, which are what comes before the body, and the
+    /// body. Nothing is copied.
+    pub fn split(&self) -> (Bytes, Bytes) {
+        (self.encoded.slice(..self.body.start), self.encoded.slice(self.body.clone()))
+    }
+
     pub fn lane(&self) -> Lane {
         self.lane
     }

@@ -44,6 +44,8 @@ pub struct Priority(u8);
 
 impl Priority {
     pub const COUNT: usize = 10;
+    pub const LOWEST: Self = Self(0);
+    pub const HIGHEST: Self = Self(Self::COUNT as u8 - 1);
 
     /// Returns every priority, lowest first.
     pub fn all() -> impl DoubleEndedIterator<Item = Priority> {
@@ -52,6 +54,11 @@ impl Priority {
 
     pub fn index(self) -> usize {
         self.0.into()
+    }
+
+    /// Returns the next higher priority, if there is one.
+    pub fn next_higher(self) -> Option<Self> {
+        Self::try_from(u64::from(self.0) + 1).ok()
     }
 }
 

@@ -77,6 +77,8 @@ pub enum Command {
     Get {
         reader: u32,
         max: usize,
+        /// The first message is returned even if it is larger than this.
+        max_bytes: usize,
         wait: Duration,
     },
     /// Gives the open reader with this number exclusive use of its queue. Other readers of the same
@@ -387,10 +389,11 @@ impl Command {
                 write_json(from, out);
                 out.number(2, *reader);
             }),
-            Self::Get { reader, max, wait } => chunks.frame(GET, |out| {
+            Self::Get { reader, max, max_bytes, wait } => chunks.frame(GET, |out| {
                 out.number(1, *reader);
                 out.number(2, *max as u64);
                 out.nonzero(3, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
+                out.number(4, *max_bytes as u64);
             }),
             Self::Claim(reader) => chunks.frame(CLAIM, |out| out.number(1, *reader)),
             Self::Close(reader) => chunks.frame(CLOSE, |out| out.number(1, *reader)),
@@ -426,6 +429,7 @@ impl Command {
             GET => Self::Get {
                 reader: frame.number(1)?,
                 max: frame.number(2)?,
+                max_bytes: frame.optional_number(4)?.unwrap_or(BATCH_BYTES),
                 wait: Duration::from_millis(frame.number(3)?),
             },
             CLAIM => Self::Claim(frame.number(1)?),

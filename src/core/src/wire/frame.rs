@@ -1,7 +1,8 @@
 //! Defines and encodes the frames that the two ends of a channel exchange.
 
 use super::{
-    Chunks, CloseKind, CloseReason, MAX_SEGMENT, Probe, RawFrame, RouteStep, read_json, write_json,
+    Begin, Chunks, CloseKind, CloseReason, MAX_SEGMENT, Partial, Probe, RawFrame, RouteStep,
+    TrafficLimits, read_json, write_json,
 };
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
@@ -10,6 +11,7 @@ use crate::message::{
     StoreId,
 };
 use bytes::Bytes;
+use std::time::Duration;
 
 const HELLO: u8 = 1;
 const TOKEN: u8 = 2;
@@ -27,6 +29,15 @@ const RETURN: u8 = 13;
 const PROBE: u8 = 14;
 const TRACE: u8 = 15;
 const WINDOW: u8 = 16;
+const BEGIN: u8 = 17;
+const PART: u8 = 18;
+const PARTIALS: u8 = 19;
+const FORGET: u8 = 20;
+const PING: u8 = 21;
+const PONG: u8 = 22;
+const REWIND: u8 = 23;
+const REWOUND: u8 = 24;
+const LIMITS: u8 = 25;
 /// A later version may send frames of this kind or higher without negotiating them. A receiver
 /// skips those that it does not know.
 const FIRST_OPTIONAL: u8 = 128;
@@ -66,6 +77,28 @@ pub enum Frame {
     /// The receiving end says how much of the agreed window to use from now on.
     Window(Window),
     Clock(ClockReading),
+
+    // The remaining frames may be sent only if both hellos have `has_parts`.
+    /// Begins a message whose body follows in parts. Each priority may have one such message under
+    /// way.
+    Begin(Box<Begin>),
+    /// The next bytes of the body that is under way at this priority.
+    Part(Priority, Bytes),
+    /// The receiving end has kept the start of these messages.
+    Partials(Vec<Partial>),
+    /// The sending end no longer has these messages, so their partials are of no use.
+    Forget(Vec<(Lane, u64)>),
+    /// The sending end asks for a `Pong` as soon as this has arrived. It also passes on the round
+    /// trip that it has measured so far.
+    Ping(Option<Duration>),
+    Pong,
+    /// The receiving end has dropped every unconfirmed message, except those of each of these lanes
+    /// up to the given `n`. It ignores further messages until `Rewound`.
+    Rewind(Vec<(Lane, u64)>),
+    /// The sending end has seen `Rewind`, and will send the dropped messages again.
+    Rewound,
+    /// Either end says what its `max_rate` and `schedule` allow from now on.
+    Limits(TrafficLimits),
 }
 
 /// One step of comparing the two hosts' clocks. All its times are in milliseconds.
@@ -169,7 +202,37 @@ impl Frame {
             Self::Trace(..) => "trace",
             Self::Window(_) => "window",
             Self::Clock(_) => "clock",
+            Self::Begin(_) => "begin",
+            Self::Part(..) => "part",
+            Self::Partials(_) => "partials",
+            Self::Forget(_) => "forget",
+            Self::Ping(_) => "ping",
+            Self::Pong => "pong",
+            Self::Rewind(_) => "rewind",
+            Self::Rewound => "rewound",
+            Self::Limits(_) => "limits",
         }
+    }
+
+    /// Whether the frame carries a message or a part of one.
+    pub fn has_message_data(&self) -> bool {
+        matches!(self, Self::Message(_) | Self::Begin(_) | Self::Part(..))
+    }
+
+    /// Whether the frame may be sent only if both hellos have `has_parts`.
+    pub fn needs_parts(&self) -> bool {
+        matches!(
+            self,
+            Self::Begin(_)
+                | Self::Part(..)
+                | Self::Partials(_)
+                | Self::Forget(_)
+                | Self::Ping(_)
+                | Self::Pong
+                | Self::Rewind(_)
+                | Self::Rewound
+                | Self::Limits(_)
+        )
     }
 
     pub fn encode(&self, chunks: &mut Chunks) {
@@ -188,7 +251,7 @@ impl Frame {
                 };
                 chunks.frame_ending_in(MESSAGE, write, 4, message.content.encoded());
             }
-            Self::Confirm(lanes) => chunks.frame(CONFIRM, |out| write_confirm(lanes, out)),
+            Self::Confirm(lanes) => chunks.frame(CONFIRM, |out| write_lanes(lanes, out)),
             Self::Heartbeat { progress } => chunks.frame(HEARTBEAT, |out| out.number(1, *progress)),
             Self::Pause(text) => chunks.frame(PAUSE, |out| out.field(1, clipped(text))),
             Self::Resume => chunks.frame(RESUME, |_| {}),
@@ -216,6 +279,23 @@ impl Frame {
                 out.optional_number(3, reading.echo);
                 out.nonzero(4, reading.wants_answer);
             }),
+            Self::Begin(begin) => chunks.frame(BEGIN, |out| begin.write(out)),
+            Self::Part(priority, data) => {
+                chunks.frame_ending_in(PART, |out| out.number(1, *priority), 2, data);
+            }
+            Self::Partials(partials) => chunks.frame(PARTIALS, |out| {
+                for partial in partials {
+                    out.nested(1, |nested| partial.write(nested));
+                }
+            }),
+            Self::Forget(lanes) => chunks.frame(FORGET, |out| write_lanes(lanes, out)),
+            Self::Ping(round_trip) => chunks.frame(PING, |out| {
+                out.optional_number(1, round_trip.map(|time| time.as_micros() as u64));
+            }),
+            Self::Pong => chunks.frame(PONG, |_| {}),
+            Self::Rewind(lanes) => chunks.frame(REWIND, |out| write_lanes(lanes, out)),
+            Self::Rewound => chunks.frame(REWOUND, |_| {}),
+            Self::Limits(limits) => chunks.frame(LIMITS, |out| limits.write(out)),
         }
     }
 
@@ -245,9 +325,7 @@ impl Frame {
                 settled: frame.optional_number(4)?,
             }),
             MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), codec)?)),
-            CONFIRM => Self::Confirm(
-                frame.list(1, |lane| Ok((lane.required(1, "lane")?.number()?, lane.number(2)?)))?,
-            ),
+            CONFIRM => Self::Confirm(read_lanes(&frame)?),
             HEARTBEAT => Self::Heartbeat { progress: frame.number(1)? },
             PAUSE => Self::Pause(text()?),
             RESUME => Self::Resume,
@@ -263,6 +341,18 @@ impl Frame {
                 echo: frame.optional_number(3)?,
                 wants_answer: frame.flag(4)?,
             }),
+            BEGIN => Self::Begin(Box::new(Begin::read(&frame, codec)?)),
+            PART => Self::Part(
+                frame.required(1, "priority")?.number()?,
+                frame.required(2, "data")?.bytes(),
+            ),
+            PARTIALS => Self::Partials(Partial::read_all(&frame)?),
+            FORGET => Self::Forget(read_lanes(&frame)?),
+            PING => Self::Ping(frame.optional_number(1)?.map(Duration::from_micros)),
+            PONG => Self::Pong,
+            REWIND => Self::Rewind(read_lanes(&frame)?),
+            REWOUND => Self::Rewound,
+            LIMITS => Self::Limits(TrafficLimits::read(&frame)?),
             kind => return Err(Malformed::UnknownKind(kind)),
         }))
     }
@@ -297,13 +387,17 @@ fn write_marks(Marks { store, marks, opening, settled }: &Marks, out: &mut Vec<u
     out.optional_number(4, *settled);
 }
 
-fn write_confirm(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {
+fn write_lanes(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {
     for &(lane, n) in lanes {
-        out.nested(1, |confirmed| {
-            confirmed.number(1, lane);
-            confirmed.number(2, n);
+        out.nested(1, |entry| {
+            entry.number(1, lane);
+            entry.number(2, n);
         });
     }
+}
+
+fn read_lanes(frame: &Record) -> Result<Vec<(Lane, u64)>, Malformed> {
+    frame.list(1, |entry| Ok((entry.required(1, "lane")?.number()?, entry.number(2)?)))
 }
 
 fn read_lane_and_run(record: &Record) -> Result<(Priority, RunId), Malformed> {

@@ -9,8 +9,8 @@ use super::command::{
 use super::notice::{Advert, MemberState, Notice, Offer};
 use super::segment::{self, Segment};
 use super::{
-    Chunks, ClockReading, CloseKind, Frame, FrameReader, Hello, Mark, Marks, Probe, RawFrame,
-    ResyncRequest, RouteStep, Transfer, Window, WireError, command,
+    Begin, Chunks, ClockReading, CloseKind, Frame, FrameReader, Hello, Hold, Mark, Marks, Partial,
+    Probe, RawFrame, ResyncRequest, RouteStep, TrafficLimits, Transfer, Window, WireError, command,
 };
 use crate::message::{
     Address, Content, Envelope, Filter, Headers, Lane, Message, Position, Priority, QueueId,
@@ -121,7 +121,7 @@ fn commands() -> Vec<Command> {
         Command::Commit(vec![1, 2]),
         Command::Open(1, ReadFrom::from(queue()).into()),
         Command::Open(2, ReadFrom::Topic(Subscribe::from(filter.topic.clone().unwrap())).into()),
-        Command::Get { reader: 1, max: 1, wait: Duration::from_secs(1) },
+        Command::Get { reader: 1, max: 1, max_bytes: 9, wait: Duration::from_secs(1) },
         Command::Release { leases: vec![1], were_seen: true },
         Command::Close(1),
         Command::Browse(Browse::new(queue(), filter).into()),
@@ -177,6 +177,7 @@ pub fn hello() -> Hello {
         is_probe: true,
         does_not_listen: true,
         has_security_exit: true,
+        has_parts: true,
     }
 }
 
@@ -214,10 +215,19 @@ pub fn frames() -> Vec<(Frame, String)> {
             hex::encode(json)
         )
     };
+    let lane = Lane::persistent(priority);
+    let position = Position { run, n: 9 };
+    let envelope = Envelope { destination: Some(to()), ..Envelope::default() };
+    let begin = Begin { lane, position, envelope, headers: "h".into(), body_len: 5, offset: 3 };
+    let digest_of_abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let hold = Some(Hold { min_priority: Some(priority), until: Some(7) });
     vec![
         (
             Frame::Hello(hello().encode()),
-            format!("01 0000005a {hello_fields} {} 0f0106 100101 110101 120101", "00".repeat(32)),
+            format!(
+                "01 0000005d {hello_fields} {} 0f0106 100101 110101 120101 130101",
+                "00".repeat(32)
+            ),
         ),
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
@@ -254,6 +264,24 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Window(Window { bytes: 256, messages: 2 }), "10 00000007 01020100 020102".into()),
         (Frame::Resume, "0a 00000000".into()),
         (Frame::Return, "0d 00000000".into()),
+        (
+            Frame::Begin(Box::new(begin)),
+            format!("11 00000028 010109 0210{r} 030109 0405 0103514042 050168 060105 070103"),
+        ),
+        (Frame::Part(priority, "de".into()), "12 00000007 010104 02026465".into()),
+        (
+            Frame::Partials(vec![Partial::new(lane, position, b"abc")]),
+            format!("13 0000003f 013d 010109 0210{r} 030109 040103 0520{digest_of_abc}"),
+        ),
+        (Frame::Forget(vec![(lane, 9)]), "14 00000008 0106 010109 020109".into()),
+        (Frame::Ping(Some(Duration::from_micros(9))), "15 00000003 010109".into()),
+        (Frame::Pong, "16 00000000".into()),
+        (Frame::Rewind(vec![(lane, 9)]), "17 00000008 0106 010109 020109".into()),
+        (Frame::Rewound, "18 00000000".into()),
+        (
+            Frame::Limits(TrafficLimits { max_rate: Some(1024), hold }),
+            "19 0000000d 01020400 020101 030104 040107".into(),
+        ),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),
         (Frame::Close(CloseKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
         (

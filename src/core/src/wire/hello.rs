@@ -35,6 +35,8 @@ pub struct Hello {
     /// This end's agent does not listen, so the partner cannot connect back to it.
     pub does_not_listen: bool,
     pub has_security_exit: bool,
+    /// This end knows the frames for slow links, which carry parts, flow control and limits.
+    pub has_parts: bool,
 }
 
 impl Hello {
@@ -60,6 +62,7 @@ impl Hello {
         out.nonzero(16, self.is_probe);
         out.nonzero(17, self.does_not_listen);
         out.nonzero(18, self.has_security_exit);
+        out.nonzero(19, self.has_parts);
         out.into()
     }
 
@@ -83,6 +86,7 @@ impl Hello {
             is_probe: hello.flag(16)?,
             does_not_listen: hello.flag(17)?,
             has_security_exit: hello.flag(18)?,
+            has_parts: hello.flag(19)?,
         })
     }
 }

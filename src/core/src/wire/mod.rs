@@ -10,17 +10,21 @@ pub mod fuzz;
 mod hello;
 pub mod inquiry;
 pub mod notice;
+mod parts;
 mod probe;
 mod reply;
 pub mod segment;
 pub mod status;
 mod stream;
+mod traffic;
 
 pub use close::{CloseKind, CloseReason};
 pub use frame::{ClockReading, Frame, Mark, Marks, ResyncRequest, Transfer, Window};
 pub use hello::{Hello, VERSION};
+pub use parts::{Begin, MAX_PARTIALS, Partial};
 pub use probe::{Probe, RouteStep};
 pub use stream::{Chunks, FrameReader, RawFrame};
+pub use traffic::{Hold, MIN_RATE, TrafficLimits};
 
 use crate::message::fields::{Malformed, Record, WriteFields};
 use crate::message::{MAX_ENVELOPE, MAX_HEADERS};

@@ -171,7 +171,7 @@ pub struct OfferStatus {
 }
 
 /// The status of a channel.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Channel))]
 pub struct ChannelStatus {
     pub name: String,
@@ -201,9 +201,51 @@ pub struct ChannelStatus {
     pub next_retry_s: Option<f64>,
     /// Why the channel is not transferring messages. Null if the channel is healthy.
     pub reason: Option<String>,
+    /// The large message that is crossing in parts, or null. If there are several, this is the most
+    /// urgent.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub transfer: Option<TransferStatus>,
+    /// How many bytes per second have crossed in the last 5 seconds, in the direction of the
+    /// messages and after exits. Null unless the channel is connected to a partner.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub bytes_per_s: Option<u64>,
+    /// The limit on `bytes_per_s` that is in force, from either end. Null if there is none.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub max_rate: Option<u64>,
+    /// The network's round-trip time, in seconds. Null if it has not been measured.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub round_trip_s: Option<f64>,
+    /// An estimate of how many seconds the waiting messages need to cross at the current rate. Null
+    /// at a receiving end, and while no messages are moving.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub backlog_s: Option<f64>,
+    /// Says which messages are waiting because of a `schedule`, and until when. Null if none have
+    /// to wait. This is not a problem, so the channel stays healthy.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub waiting: Option<String>,
+    /// When the wait that `waiting` describes ends. Null if there is no wait, or if it never ends.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true, format = DateTime))]
+    pub waiting_until: Option<String>,
     /// The exits that are loaded for the channel. If the channel is not connected, these are the
     /// exits that its next connection will use.
     pub exits: Vec<ExitStatus>,
+}
+
+/// The progress of a large message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Transfer))]
+pub struct TransferStatus {
+    /// How many bytes of the body have been sent or received, including on earlier connections.
+    pub bytes: u64,
+    /// The size of the body in bytes, after the sending end's message exits.
+    pub size: u64,
 }
 
 /// The status of an AMQP or HTTP listener.
@@ -278,10 +320,11 @@ pub struct Reloaded {
     pub errors: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelState {
+    #[default]
     Inactive,
     Connecting,
     Running,

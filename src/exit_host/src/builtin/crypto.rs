@@ -62,6 +62,21 @@ impl Cipher {
         tag.as_ref().try_into().expect("GCM's tag has a fixed length")
     }
 
+    /// Repeats an earlier [`Self::seal`] that returned `tag`, and returns whether it could.
+    ///
+    /// This is the one safe way to use a count twice. The tag comes out the same only if the data
+    /// and `aad` are the same, and then the ciphertext is one that has been seen before. Any other
+    /// ciphertext is decrypted again here, so it never leaves this function.
+    pub fn seal_again(&self, count: u64, aad: &[u8], data: &mut [u8], tag: &[u8; TAG_LEN]) -> bool {
+        let new_tag = self.seal(count, aad, data);
+        // Comparing hashes keeps the time of the comparison from revealing any part of the new tag.
+        let is_same = sha256(&new_tag).as_ref() == sha256(tag).as_ref();
+        if !is_same {
+            self.open(count, aad, data, &new_tag).expect("what has just been sealed can be opened");
+        }
+        is_same
+    }
+
     /// Decrypts in place. Returns `None`, and wipes the data, if the data, `aad` or the count does
     /// not match the tag.
     pub fn open(&self, count: u64, aad: &[u8], data: &mut [u8], tag: &[u8; TAG_LEN]) -> Option<()> {

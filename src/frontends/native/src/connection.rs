@@ -183,7 +183,9 @@ impl Connection {
             Command::Put(options) => return self.put(*options).await,
             Command::Stage(options) => return self.stage(*options).await,
             Command::Commit(leases) => return self.commit(leases).await,
-            Command::Get { reader, max, wait } => return self.get(reader, max, wait),
+            Command::Get { reader, max, max_bytes, wait } => {
+                return self.get(reader, max, max_bytes, wait);
+            }
             Command::Browse(browse) => return self.browse(*browse).await,
             Command::Admin(request) => return self.admin(*request).await,
             Command::Open(reader, from) => self.open_reader(reader, *from)?,
@@ -327,7 +329,7 @@ impl Connection {
         Ok(consume::open_reader(&self.principal, reader, from, reply))
     }
 
-    fn get(&mut self, reader: u32, max: usize, wait: Duration) -> CommandResult {
+    fn get(&mut self, reader: u32, max: usize, max_bytes: usize, wait: Duration) -> CommandResult {
         self.check_store()?;
         if let Err(refusal) = self.reauthorize_reader(reader, &[]) {
             self.stream.push(&Reply::GetDone(reader, Some(refusal)));
@@ -336,7 +338,8 @@ impl Connection {
         self.waiting_gets += 1;
         // All the gets that wait may complete at the same time, so they share one batch's worth of
         // memory.
-        let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.waiting_gets };
+        let bytes = max_bytes.min(BATCH_BYTES / self.waiting_gets).max(1);
+        let limit = Limit { messages: max.min(MAX_BATCH), bytes };
         let reply = self.session.reply_as(move |result| StoreReply::GetDone { reader, result });
         self.pipeline.push_unordered(ClientRequest::Get { reader, limit, wait, reply });
         self.send_requests();

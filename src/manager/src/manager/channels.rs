@@ -5,7 +5,7 @@ use crate::outcome::refuse_unreadable;
 use crate::request::{ReceiverEvent, ReceiverRequest, SenderEvent, SenderRequest, SessionId};
 use std::sync::Arc;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::message::Name;
+use xmitq_core::message::{Lane, Name, Position};
 use xmitq_core::wire::{Marks, ResyncRequest};
 use xmitq_store::{Result, Store};
 
@@ -14,6 +14,7 @@ pub enum ChannelRead {
     OpenSender(Arc<ChannelDef>),
     Resynchronise(Marks),
     Depth(Name),
+    FindMissing(Vec<(Lane, Position)>),
     ReportMarks(ResyncRequest),
 }
 
@@ -25,7 +26,16 @@ impl Manager {
                 self.defer_channel(session, ChannelRead::Resynchronise(marks))
             }
             SenderRequest::Depth(queue) => self.defer_channel(session, ChannelRead::Depth(queue)),
-            SenderRequest::Fetch(limit) => self.senders.fetch(&mut self.base, session, limit),
+            SenderRequest::FindMissing(messages) => {
+                self.defer_channel(session, ChannelRead::FindMissing(messages))
+            }
+            SenderRequest::Fetch { limit, min_priority } => {
+                self.senders.fetch(&mut self.base, session, limit, min_priority)
+            }
+            SenderRequest::Release(last_held) => {
+                let event = self.senders.release(&mut self.base, session, &last_held);
+                self.base.stage.notify(session, event);
+            }
             SenderRequest::Sent(lanes) => self.senders.sent(&mut router!(self), session, &lanes),
             SenderRequest::Confirmed(lanes) => {
                 self.senders.confirmed(&mut router!(self), session, &lanes)
@@ -101,6 +111,10 @@ impl Manager {
             ChannelRead::Depth(queue) => {
                 let depth = self.depth_for_channel(&queue);
                 self.base.stage.notify(session, SenderEvent::Depth(depth));
+            }
+            ChannelRead::FindMissing(messages) => {
+                let event = self.senders.find_missing(store, &self.base, session, messages)?;
+                self.base.stage.notify(session, event);
             }
             ChannelRead::ReportMarks(resync) => {
                 let event = self.receivers.report_marks(

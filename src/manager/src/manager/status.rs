@@ -21,6 +21,11 @@ impl Manager {
             in_doubt.insert(queue.name.clone(), count);
             stranded.extend(stranded_row(queue, count));
         }
+        let mut backlog_bytes = BTreeMap::new();
+        for name in self.senders.streaming_queues() {
+            backlog_bytes
+                .insert(name.clone(), self.base.queues.existing(name).estimate_bytes(store)?);
+        }
         self.base.warnings.collect_findings(store);
         let subscriptions = self.topics.status(store, &self.base)?;
         Ok(Summary {
@@ -32,6 +37,7 @@ impl Manager {
             subscriptions,
             stranded,
             in_doubt,
+            backlog_bytes,
             cluster: self.cluster.status(&self.base),
         })
     }

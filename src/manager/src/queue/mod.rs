@@ -15,7 +15,7 @@ use crate::records::{Progress, StoredQueue};
 use search::QueueReaders;
 use std::collections::BTreeSet;
 use xmitq_core::config::{QueueDef, QueueKind};
-use xmitq_core::message::{DynamicQueueKind, Lane, Name, QueueId};
+use xmitq_core::message::{DynamicQueueKind, Lane, Name, Priority, QueueId};
 use xmitq_store::{LaneKey, Span};
 
 /// Identifies a reader uniquely, until the store is next opened.
@@ -122,9 +122,11 @@ impl Queue {
         self.lane(lane).leased.contains(&n)
     }
 
-    /// Whether a message may lie beyond the lanes' cursors.
-    pub fn has_unread(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.depth > 0 && lane.cursor < lane.newest)
+    /// Whether a message of this priority or higher may lie beyond its lane's cursor.
+    pub fn has_unread_from(&self, min_priority: Priority) -> bool {
+        let mut lanes =
+            Lane::all().filter(|lane| lane.priority >= min_priority).map(|lane| self.lane(lane));
+        lanes.any(|lane| lane.depth > 0 && lane.cursor < lane.newest)
     }
 
     /// The part of `span` in which the lane may hold messages.

@@ -7,6 +7,8 @@ use xmitq_core::message::{
 };
 use xmitq_store::{Entry, Limit, Result, Span, Store, StoreError};
 
+const SIZE_SAMPLE: usize = 100;
+
 /// A message that has been read, with its place on the queue.
 pub struct Item {
     pub lane: Lane,
@@ -102,6 +104,20 @@ impl Queue {
         }
         let oldest = heads.iter().map(|head| head.arrived).min();
         Ok(oldest.map(|arrived| now.saturating_sub(arrived) as f64 / 1000.0))
+    }
+
+    /// Estimates the bytes of content at each priority. The result is exact for a lane of up to
+    /// [`SIZE_SAMPLE`] messages. The later messages of a longer lane are taken to be like those.
+    pub fn estimate_bytes(&self, store: &mut dyn Store) -> Result<[u64; Priority::COUNT]> {
+        let mut bytes = [0; Priority::COUNT];
+        for lane in Lane::all() {
+            let Some(span) = self.occupied(lane, Span::after(0)) else { continue };
+            let sample = store.heads(self.key(lane), span, SIZE_SAMPLE)?;
+            let sample_bytes: u64 = sample.iter().map(|head| head.size as u64).sum();
+            let scale = self.lane(lane).depth as f64 / sample.len().max(1) as f64;
+            bytes[lane.priority.index()] += (sample_bytes as f64 * scale) as u64;
+        }
+        Ok(bytes)
     }
 
     pub fn read_one(&self, store: &mut dyn Store, lane: Lane, n: u64) -> Result<Option<Item>> {

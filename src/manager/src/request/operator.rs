@@ -6,7 +6,7 @@ use crate::permission::IncomingChannel;
 use crate::stops::StoppedChannels;
 use std::collections::BTreeMap;
 use xmitq_core::config::{ChannelKey, Contact, Queues};
-use xmitq_core::message::{Address, Lane, Message, Name, Refusal};
+use xmitq_core::message::{Address, Lane, Message, Name, Priority, Refusal};
 use xmitq_core::routing::{Directory, Target};
 use xmitq_core::wire::admin::{Inhibits, Resolution};
 use xmitq_core::wire::notice::MemberState;
@@ -103,6 +103,9 @@ pub struct Summary {
     pub subscriptions: Vec<SubscriptionStatus>,
     /// How many messages are in doubt on each transmission queue.
     pub in_doubt: BTreeMap<Name, u64>,
+    /// About how many bytes of each priority are on each transmission queue whose channel is
+    /// connected.
+    pub backlog_bytes: BTreeMap<Name, [u64; Priority::COUNT]>,
     pub stranded: Vec<StrandedStatus>,
     pub cluster: Option<ClusterStatus>,
     pub warnings: Vec<String>,

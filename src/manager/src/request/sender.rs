@@ -3,7 +3,7 @@
 use super::Undelivered;
 use std::sync::Arc;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::message::{Lane, Name, Refusal};
+use xmitq_core::message::{Lane, Name, Position, Priority, Refusal};
 use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
 use xmitq_store::Limit;
 
@@ -15,8 +15,15 @@ pub enum SenderRequest {
     Open(Arc<ChannelDef>),
     /// Applies the partner's marks. The reply is [`SenderEvent::Resynchronised`].
     Resynchronise(Marks),
-    /// Waits for messages that may be sent. The reply is [`SenderEvent::Fetched`].
-    Fetch(Limit),
+    /// Asks which of these messages are not on the queue. The reply is [`SenderEvent::Missing`].
+    FindMissing(Vec<(Lane, Position)>),
+    /// Waits for messages that may be sent. This replaces a fetch that is still waiting, which then
+    /// has no reply. The reply is [`SenderEvent::Fetched`].
+    Fetch { limit: Limit, min_priority: Priority },
+    /// The channel holds each lane only up to its `n`, and the partner will not store any later
+    /// message that it has been sent. Those messages are to be fetched again. This cancels a fetch
+    /// that is waiting. The reply is [`SenderEvent::Released`].
+    Release(Box<[u64; Lane::COUNT]>),
     /// Each lane is about to be sent up to its `n`. This must come before the sending.
     Sent(Vec<(Lane, u64)>),
     /// The partner has settled each lane up to its `n`.
@@ -36,7 +43,9 @@ pub enum SenderEvent {
     Resynchronised {
         removed: u64,
     },
+    Missing(Vec<(Lane, u64)>),
     Fetched(Vec<Transfer>),
+    Released,
     /// `done` says what became of each message that has left. The messages in `rest` are still on
     /// the transmission queue, because of `failure`.
     DeadLettered {

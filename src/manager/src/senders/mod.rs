@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::text::count;
-use xmitq_core::message::{DeadLetter, Lane, Name, Priority, Reason, Refusal, RunId};
+use xmitq_core::message::{DeadLetter, Lane, Name, Position, Priority, Reason, Refusal, RunId};
 use xmitq_core::wire::Transfer;
 use xmitq_core::wire::admin::Resolution;
 use xmitq_store::{Change, Limit, Result, Span, Store};
@@ -23,14 +23,22 @@ use xmitq_store::{Change, Limit, Result, Span, Store};
 /// A horizon is synced this far ahead. A longer stride would save syncs, but leave more unsent
 /// messages in doubt after a crash.
 const HORIZON_STRIDE: u64 = 4096;
+const EMPTY_SPAN: Span = Span { after: 0, through: 0 };
 
 pub struct Senders {
     /// A reload ends a session here without telling its channel, so requests may come from a
     /// session that is not listed. The queue of each listed session is open.
     sessions: BTreeMap<SessionId, Sender>,
     /// The fetches that have found nothing yet, oldest first.
-    waiting: Vec<(SessionId, Limit)>,
+    waiting: Vec<Fetch>,
     runs: Runs,
+}
+
+#[derive(Clone, Copy)]
+struct Fetch {
+    session: SessionId,
+    limit: Limit,
+    min_priority: Priority,
 }
 
 struct Sender {
@@ -178,14 +186,67 @@ impl Senders {
     }
 
     /// [`Senders::serve`] replies to the fetch once there are messages.
-    pub fn fetch(&mut self, base: &mut Base, session: SessionId, limit: Limit) {
+    pub fn fetch(
+        &mut self,
+        base: &mut Base,
+        session: SessionId,
+        limit: Limit,
+        min_priority: Priority,
+    ) {
         let Some(sender) = self.sessions.get(&session) else {
             return base
                 .stage
                 .notify(session, SenderEvent::Refused(no_transmission_queue_refusal()));
         };
         assert_eq!(sender.phase, Phase::Streaming, "a channel resynchronises before it fetches");
-        self.waiting.push((session, limit));
+        self.waiting.retain(|fetch| fetch.session != session);
+        self.waiting.push(Fetch { session, limit, min_priority });
+    }
+
+    /// Takes back the fetched messages of each lane after its `n`.
+    pub fn release(
+        &mut self,
+        base: &mut Base,
+        session: SessionId,
+        last_held: &[u64; Lane::COUNT],
+    ) -> SenderEvent {
+        self.waiting.retain(|fetch| fetch.session != session);
+        let Some(sender) = self.sessions.get_mut(&session) else {
+            return SenderEvent::Refused(no_transmission_queue_refusal());
+        };
+        for (lane, &last_held) in Lane::all().zip(last_held) {
+            let fetched = &mut sender.fetched[lane.index()];
+            let mut released = fetched.drain(fetched.partition_point(|&n| n <= last_held)..);
+            let Some(first_released) = released.next() else { continue };
+            let before = first_released - 1;
+            base.queues.existing_mut(&sender.queue).lane_mut(lane).cursor = before;
+            sender.sent[lane.index()] = sender.sent[lane.index()].min(before);
+        }
+        sync_doubt_change(base, &sender.queue);
+        SenderEvent::Released
+    }
+
+    /// Returns those of the messages that are not on the session's queue.
+    pub fn find_missing(
+        &self,
+        store: &mut dyn Store,
+        base: &Base,
+        session: SessionId,
+        messages: Vec<(Lane, Position)>,
+    ) -> Result<SenderEvent> {
+        let Some(sender) = self.sessions.get(&session) else {
+            return Ok(SenderEvent::Refused(no_transmission_queue_refusal()));
+        };
+        let queue = base.queues.existing(&sender.queue);
+        let mut missing = Vec::new();
+        for (lane, position) in messages {
+            let is_queued = queue.count(store, lane, Span::only(position.n))? > 0
+                && self.runs.position(position.n) == position;
+            if !is_queued {
+                missing.push((lane, position.n));
+            }
+        }
+        Ok(SenderEvent::Missing(missing))
     }
 
     #[cfg(test)]
@@ -195,10 +256,11 @@ impl Senders {
 
     /// Replies to each waiting fetch that finds messages.
     pub fn serve(&mut self, store: &mut dyn Store, router: &mut Router) -> Result<()> {
-        for (session, limit) in std::mem::take(&mut self.waiting) {
-            let fetched = self.try_fetch(store, router, session, limit);
+        for fetch in std::mem::take(&mut self.waiting) {
+            let session = fetch.session;
+            let fetched = self.try_fetch(store, router, fetch);
             match fetched.map(Ok).or_else(refuse_unreadable)? {
-                Ok(transfers) if transfers.is_empty() => self.waiting.push((session, limit)),
+                Ok(transfers) if transfers.is_empty() => self.waiting.push(fetch),
                 Ok(transfers) => router.base.stage.notify(session, SenderEvent::Fetched(transfers)),
                 Err(refusal) => router.base.stage.notify(session, SenderEvent::Refused(refusal)),
             }
@@ -210,18 +272,17 @@ impl Senders {
         &mut self,
         store: &mut dyn Store,
         router: &mut Router,
-        session: SessionId,
-        limit: Limit,
+        Fetch { session, limit, min_priority }: Fetch,
     ) -> Result<Vec<Transfer>> {
         let sender = self.sessions.get_mut(&session).expect("a fetch ends with its session");
         let name = &sender.queue;
-        if !router.base.queues.existing(name).has_unread() {
+        if !router.base.queues.existing(name).has_unread_from(min_priority) {
             return Ok(Vec::new());
         }
-        let items = take_unread(store, router, name, limit)?;
+        let items = take_unread(store, router, name, limit, min_priority)?;
         let base = &mut *router.base;
         let queue = base.queues.existing(name);
-        if items.is_empty() && queue.has_unread() {
+        if items.is_empty() && queue.has_unread_from(min_priority) {
             base.stage.request_turn();
         }
 
@@ -316,7 +377,7 @@ impl Senders {
     /// Ends a session. Only a resynchronised connection knows all that may have been sent, so the
     /// horizon is pulled back only when such a connection closes.
     pub fn close_session(&mut self, base: &mut Base, session: SessionId) {
-        self.waiting.retain(|(owner, _)| *owner != session);
+        self.waiting.retain(|fetch| fetch.session != session);
         let Some(mut sender) = self.sessions.remove(&session) else { return };
         if sender.phase != Phase::Streaming {
             return;
@@ -357,15 +418,18 @@ fn take_unread(
     router: &mut Router,
     name: &Name,
     limit: Limit,
+    min_priority: Priority,
 ) -> Result<Vec<Item>> {
     let Base { queues, stage, .. } = &mut *router.base;
     let queue = queues.existing_mut(name);
-    let Page { mut items, exhausted } =
-        queue.read(store, |lane| Span::after(queue.lane(lane).cursor), limit)?;
+    let is_wanted = |lane: &Lane| lane.priority >= min_priority;
+    let unread =
+        |lane| if is_wanted(&lane) { Span::after(queue.lane(lane).cursor) } else { EMPTY_SPAN };
+    let Page { mut items, exhausted } = queue.read(store, unread, limit)?;
     for item in &items {
         queue.lane_mut(item.lane).cursor = item.n();
     }
-    for lane in exhausted {
+    for lane in exhausted.into_iter().filter(is_wanted) {
         let lane = queue.lane_mut(lane);
         lane.cursor = lane.cursor.max(lane.newest.min(stage.committed_n()));
     }

@@ -1,7 +1,7 @@
 //! Bringing a transmission queue into step with the partner's marks, by the table in
 //! `docs/internals/delivery.md`.
 
-use super::{Phase, Sender, Senders, no_transmission_queue_refusal, sync_doubt_change};
+use super::{EMPTY_SPAN, Phase, Sender, Senders, no_transmission_queue_refusal, sync_doubt_change};
 use crate::base::Base;
 use crate::openings::Openings;
 use crate::outcome::{Checked, or_refuse};
@@ -19,7 +19,6 @@ use xmitq_store::{Limit, Result, Span, Store};
 
 /// How much one turn sets aside.
 const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
-const EMPTY_SPAN: Span = Span { after: 0, through: 0 };
 
 /// A mark, and the positions here that it covers.
 struct Covered {

@@ -98,7 +98,15 @@ impl Comparison {
         let mut defs = definitions(&config, partners);
         defs.extend(super::member_channels(&config, &old.contacts));
         for def in defs {
-            let is_same_def = old.channel(&def.key()).is_some_and(|channel| channel.def() == def);
+            let old_def = old.channel(&def.key()).map(|channel| channel.def());
+            let is_same_def =
+                old_def.as_ref().is_some_and(|old_def| old_def.eq_except_traffic(&def));
+            if is_same_def && old_def.as_ref() != Some(&def) {
+                let key = def.key();
+                self.reload
+                    .changes
+                    .push(format!("channel {key}: its rate or its schedule changed"));
+            }
             let errors = self.compare_channel(&def, is_same_def).err().unwrap_or_default();
             if !errors.is_empty() && self.is_partner_removed(&def, &errors) {
                 let why = joined(errors, "; and ");

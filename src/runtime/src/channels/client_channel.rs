@@ -204,6 +204,7 @@ impl ClientChannelState {
             next_retry_s: None,
             reason: self.refusal_reason(&state).or(fault),
             exits,
+            ..ChannelStatus::default()
         }
     }
 }

@@ -6,6 +6,8 @@
 use super::ChannelStatusCell;
 use super::frame_stream::{FrameStream, StreamError};
 use super::probes::Probes;
+use super::status_cell::ConnectionReport;
+use super::timetable::Timetable;
 use crate::Agent;
 use crate::store::{self, StoreSession};
 use std::convert::Infallible;
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use xmitq_channel::{Action, Input, Link, Skip};
+use xmitq_core::config::TrafficDef;
 use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
@@ -38,6 +41,8 @@ pub enum ConnectionCommand {
     /// Closes for this reason, once the messages in flight are confirmed.
     Settle(String),
     Close(CloseReason),
+    /// A reload has changed `max_rate`, `schedule` or `time_zone`.
+    SetTraffic(TrafficDef),
     /// The reply says whether this end was paused on a message, and so has skipped it.
     Skip {
         user: String,
@@ -66,6 +71,10 @@ impl Connection {
             let _ = stream.send(vec![Frame::Heartbeat { progress: 0 }]);
         }
         Self { peer, exits, stream, terms, early_frames: Vec::new() }
+    }
+
+    pub fn has_parts(&self) -> bool {
+        self.terms.has_parts
     }
 
     pub fn is_probe(&self) -> bool {
@@ -159,6 +168,7 @@ impl Connection {
         self,
         agent: Arc<Agent>,
         status: Arc<ChannelStatusCell>,
+        traffic: TrafficDef,
         skip: Option<Skip>,
         mut commands: UnboundedReceiver<ConnectionCommand>,
     ) -> ConnectionEnd {
@@ -166,12 +176,13 @@ impl Connection {
         let Self { stream, terms, exits, early_frames, .. } = self;
         let heartbeat = terms.heartbeat;
         let def = exits.channel.def.clone();
-        let pool = agent.window_pool.clone();
-        let mut link = Link::new(def.clone(), exits.context.user(), terms, pool, Instant::now());
+        let memory = agent.channel_memory.clone();
+        let mut link = Link::new(def.clone(), exits.context.user(), terms, memory, Instant::now());
         link.skip_on_sight(skip);
         let (exit_reply_sender, exit_replies) = unbounded_channel();
         let mut driver = Driver {
             link,
+            timetable: Timetable::new(traffic, store::now()),
             stream,
             exits,
             session: agent.store.channel_session(),
@@ -183,7 +194,7 @@ impl Connection {
             is_garbled: false,
         };
         let Err(mut closed) = driver.run(early_frames, &mut commands).await;
-        let Driver { link, stream, exits, has_moved_messages, is_garbled, .. } = driver;
+        let Driver { link, stream, exits, status, has_moved_messages, is_garbled, .. } = driver;
 
         // The partner's silence is this end's fault if one of its own exits has hung.
         if closed.reason().kind == CloseKind::Lost
@@ -191,6 +202,7 @@ impl Connection {
         {
             closed = CloseKind::Fault.because(why).into();
         }
+        status.end_connection(closed.reason());
         let ended_normally = match closed.reason().kind {
             CloseKind::Lost | CloseKind::Stopped => true,
             // Only the sending end can know that no message waits.
@@ -223,6 +235,7 @@ async fn shut_down(stream: FrameStream, exits: Exits, closed: Closed, bypass_exi
 
 struct Driver {
     link: Link,
+    timetable: Timetable,
     stream: FrameStream,
     exits: Exits,
     session: StoreSession<ChannelEvent>,
@@ -250,9 +263,12 @@ impl Driver {
             }
             let now = store::now();
             self.link.observe_clock(now);
+            self.link.set_limits(self.timetable.limits(now));
             self.step(input, now.instant)?;
             // A timer that fires early costs less than moving it for every frame.
-            let deadline = self.link.deadline(now.instant).into();
+            let deadline = self.link.deadline(now.instant);
+            let deadline =
+                self.timetable.deadline(now).map_or(deadline, |due| due.min(deadline)).into();
             if timer.is_elapsed() || deadline < timer.deadline() {
                 timer.as_mut().reset(deadline);
             }
@@ -286,6 +302,9 @@ impl Driver {
         match command {
             ConnectionCommand::Settle(why) => return Ok(Input::Stop(why)),
             ConnectionCommand::Close(reason) => return Err(reason.into()),
+            ConnectionCommand::SetTraffic(def) => {
+                self.timetable = Timetable::new(def, store::now())
+            }
             ConnectionCommand::Skip { user, reply } => {
                 // The store must have the request before the operator has the reply.
                 let is_skipped = self.link.skip(&user);
@@ -318,7 +337,15 @@ impl Driver {
         }
         let moved = self.link.take_tally();
         self.has_moved_messages |= moved.messages > 0;
-        self.status.update(self.link.condition(), moved, self.link.partner_ahead_millis());
+        self.stream.flow.set_rate(self.link.pacing_rate());
+        self.status.update(ConnectionReport {
+            condition: self.link.condition(),
+            moved,
+            wire_bytes: self.stream.flow.take_bytes(),
+            progress: self.link.progress(),
+            limits: self.link.limits(),
+            partner_clock_ahead_ms: self.link.partner_ahead_millis(),
+        });
         if frames.is_empty() { Ok(()) } else { self.send(frames) }
     }
 

@@ -19,7 +19,7 @@ pub(super) async fn dial(
     let def = &loaded.def;
     let tls = agent.snapshot().certificates.for_channel(&def.name).filter(|_| def.tls).cloned();
     let connector = tls.as_ref().map(|tls| &tls.connector);
-    handshake::dial(def, connector, |transport| {
+    xmitq_net::dial(def, connector, |transport| {
         handshake(&agent, loaded.clone(), transport, opening())
     })
     .await

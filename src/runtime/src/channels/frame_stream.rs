@@ -3,8 +3,10 @@
 //! Each direction has a task of its own, which goes on while the channel waits for a commit or a
 //! message exit.
 
+use super::pacer::{Flow, Pacer};
 use bytes::{Bytes, BytesMut};
-use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use std::sync::Arc;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use xmitq_core::wire::segment::{self, Segment};
@@ -52,7 +54,8 @@ impl<E: Into<TransportError>> From<E> for StreamError {
 }
 
 enum Outgoing {
-    Frames(Vec<Frame>),
+    /// The rate is the one that was in force when the frames were queued.
+    Frames(Vec<Frame>, Option<u64>),
     /// This close bypasses the send exits.
     ClearClose(CloseReason),
 }
@@ -64,6 +67,8 @@ pub(super) struct FrameStream {
     incoming: mpsc::Receiver<ReadResult>,
     outgoing: mpsc::Sender<Outgoing>,
     tasks: JoinSet<()>,
+    /// This paces and counts the bytes that go in the direction of the messages.
+    pub flow: Arc<Flow>,
 }
 
 impl FrameStream {
@@ -73,18 +78,29 @@ impl FrameStream {
         // A partner that reads never lets more than a window's worth wait here.
         let (outgoing, unsent) = mpsc::channel(terms.window.messages + 1024);
         let frames = FrameReader::new(terms.max_frame(exits.channel.def.sends()));
-        let reader =
-            Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
+        let flow = Arc::<Flow>::default();
+        let pacer = Pacer::new(flow.clone(), terms.heartbeat, transport.peer.identity.is_some());
+        let (write_pacer, read_pacer) =
+            if exits.channel.def.sends() { (Some(pacer), None) } else { (None, Some(pacer)) };
+        let reader = Reader {
+            stream: read,
+            buffer: transport.buffer,
+            frames,
+            exits: exits.segments(),
+            pacer: read_pacer,
+        };
         let writer = Writer {
             stream: write,
             payload_size: exits.payload_size,
             exits: exits.segments(),
             out: Vec::new(),
+            pacer: write_pacer,
+            has_flow_control: terms.has_parts,
         };
         let mut tasks = JoinSet::new();
         tasks.spawn(reader.run(received.clone()));
         tasks.spawn(writer.run(unsent, received));
-        Self { incoming, outgoing, tasks }
+        Self { incoming, outgoing, tasks, flow }
     }
 
     /// Waits for frames. An empty list means that a part of a frame has arrived.
@@ -96,7 +112,7 @@ impl FrameStream {
     }
 
     pub fn send(&self, frames: Vec<Frame>) -> Result<(), StreamError> {
-        match self.outgoing.try_send(Outgoing::Frames(frames)) {
+        match self.outgoing.try_send(Outgoing::Frames(frames, self.flow.rate())) {
             Err(mpsc::error::TrySendError::Full(_)) => Err(std::io::Error::other(
                 "the other end is not reading the data that is sent to it",
             )
@@ -109,12 +125,12 @@ impl FrameStream {
     /// Sends `reason`, if there is one, and gives the partner a moment to read it. Set `bypass_exits`
     /// if the partner might not be able to read what has passed through the exits.
     pub async fn close(self, reason: Option<CloseReason>, bypass_exits: bool) {
-        let Self { incoming, outgoing, mut tasks } = self;
+        let Self { incoming, outgoing, mut tasks, .. } = self;
         let Some(reason) = reason else { return };
         let _ = outgoing.try_send(if bypass_exits {
             Outgoing::ClearClose(reason)
         } else {
-            Outgoing::Frames(vec![Frame::Close(reason)])
+            Outgoing::Frames(vec![Frame::Close(reason)], None)
         });
         drop((incoming, outgoing));
         let _ = tokio::time::timeout(LINGER, async { while tasks.join_next().await.is_some() {} })
@@ -127,6 +143,8 @@ struct Reader {
     buffer: BytesMut,
     frames: FrameReader,
     exits: Option<Segments>,
+    /// Only a receiving end has this.
+    pacer: Option<Pacer>,
 }
 
 impl Reader {
@@ -149,8 +167,21 @@ impl Reader {
                 continue;
             }
             self.resize_buffer();
-            transport::fill(&mut self.stream, &mut self.buffer).await?;
+            self.fill().await?;
         }
+    }
+
+    /// Reads more bytes. To read slowly makes TCP slow the sender down.
+    async fn fill(&mut self) -> std::io::Result<()> {
+        let Some(pacer) = &mut self.pacer else {
+            return transport::fill(&mut self.stream, &mut self.buffer).await;
+        };
+        let rate = pacer.flow.rate();
+        let max_len = pacer.next_slice(rate).await;
+        let len_before = self.buffer.len();
+        transport::fill(&mut (&mut self.stream).take(max_len as u64), &mut self.buffer).await?;
+        pacer.record(self.buffer.len() - len_before, rate);
+        Ok(())
     }
 
     /// If a segment has partly arrived, makes room for a burst of segments of its size. Otherwise
@@ -207,6 +238,9 @@ struct Writer {
     payload_size: usize,
     exits: Option<Segments>,
     out: Vec<u8>,
+    /// Only a sending end has this.
+    pacer: Option<Pacer>,
+    has_flow_control: bool,
 }
 
 impl Writer {
@@ -220,8 +254,8 @@ impl Writer {
         let mut exits_failed = false;
         while let Some(outgoing) = unsent.recv().await {
             let written = match outgoing {
-                Outgoing::Frames(_) if exits_failed => continue,
-                Outgoing::Frames(frames) => self.write_frames(frames).await,
+                Outgoing::Frames(..) if exits_failed => continue,
+                Outgoing::Frames(frames, rate) => self.write_frames(frames, rate).await,
                 Outgoing::ClearClose(reason) => {
                     segment::write_clear(&Frame::Close(reason), &mut self.out);
                     self.write().await
@@ -242,16 +276,34 @@ impl Writer {
         let _ = self.stream.shutdown().await;
     }
 
-    async fn write_frames(&mut self, frames: Vec<Frame>) -> Result<(), StreamError> {
-        let mut chunks = Chunks::default();
-        for frame in frames {
-            frame.encode(&mut chunks);
-        }
-        while !chunks.is_empty() {
-            let close = self.pack(&mut chunks).await;
-            self.write().await?;
-            if let Some(why) = close {
-                return Err(StreamError::Exit(why));
+    /// A ping ends its segment, because the partner sees nothing of a segment until all of it has
+    /// arrived. Frames that travel without any message, such as heartbeats, are not paced.
+    async fn write_frames(
+        &mut self,
+        frames: Vec<Frame>,
+        rate: Option<u64>,
+    ) -> Result<(), StreamError> {
+        let mut frames = frames.into_iter().peekable();
+        while frames.peek().is_some() {
+            let mut chunks = Chunks::default();
+            let mut has_message_data = false;
+            for frame in frames.by_ref() {
+                frame.encode(&mut chunks);
+                has_message_data |= frame.has_message_data();
+                if matches!(frame, Frame::Ping(_)) {
+                    break;
+                }
+            }
+            while !chunks.is_empty() {
+                let close = self.pack(&mut chunks).await;
+                if has_message_data {
+                    self.write_paced(rate).await?
+                } else {
+                    self.write().await?
+                }
+                if let Some(why) = close {
+                    return Err(StreamError::Exit(why));
+                }
             }
         }
         Ok(())
@@ -272,6 +324,24 @@ impl Writer {
             segment::write_data(payload, &mut self.out);
         }
         close
+    }
+
+    /// With flow control, the frames that wait here take only a moment at `queued_rate`, but could
+    /// hold up an urgent message for minutes at a new, lower rate. Without it they take long at any
+    /// rate, so a new rate applies immediately.
+    async fn write_paced(&mut self, queued_rate: Option<u64>) -> Result<(), StreamError> {
+        let Some(pacer) = &mut self.pacer else { return self.write().await };
+        let mut rest = &self.out[..];
+        while !rest.is_empty() {
+            let rate = if self.has_flow_control { queued_rate } else { pacer.flow.rate() };
+            let (slice, later) = rest.split_at(pacer.next_slice(rate).await.min(rest.len()));
+            self.stream.write_all(slice).await?;
+            self.stream.flush().await?;
+            pacer.record(slice.len(), rate);
+            rest = later;
+        }
+        self.out.clear();
+        Ok(())
     }
 
     async fn write(&mut self) -> Result<(), StreamError> {

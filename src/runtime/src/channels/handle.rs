@@ -54,6 +54,11 @@ impl ChannelHandle {
         self.ask(|done| SupervisorCommand::Redefine(loaded, done)).await;
     }
 
+    /// Gives the channel a definition that differs only in its limits on traffic.
+    pub(super) async fn set_traffic(self, def: Arc<ChannelDef>) {
+        self.ask(|done| SupervisorCommand::SetTraffic(def, done)).await;
+    }
+
     /// Ends the channel permanently, and returns once its connection has ended.
     pub(super) async fn remove(self) {
         self.ask(SupervisorCommand::Remove).await;

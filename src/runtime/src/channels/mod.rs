@@ -15,6 +15,7 @@ mod establish;
 mod frame_stream;
 mod handle;
 mod load;
+mod pacer;
 mod placeholder;
 mod probes;
 mod refused_peer;
@@ -23,6 +24,7 @@ pub mod route;
 mod service;
 mod status_cell;
 mod supervisor;
+mod timetable;
 
 pub use accept::{ChannelPort, ClientChannelHandler};
 pub use client_channel::{ClientChannelState, ClientPermit};

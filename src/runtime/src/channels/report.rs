@@ -59,10 +59,13 @@ fn channel_row(channel: &ChannelHandle, summary: &Summary, backlog: Option<u64>)
     if let Some(&in_doubt) = def.transmission_queue().and_then(|name| summary.in_doubt.get(name)) {
         row.in_doubt = in_doubt;
     }
-    // An idle server is healthy only while it has nothing to send.
+    let backlog_bytes = def.transmission_queue().and_then(|name| summary.backlog_bytes.get(name));
+    row.backlog_s = backlog_bytes.and_then(|bytes| channel.status.backlog_seconds(bytes));
+    // An idle server is healthy only while it has nothing to send, or may send nothing.
     if let Some(depth) = backlog
         && row.state == ChannelState::Inactive
         && !def.dials()
+        && !channel.status.is_paused_by_schedule()
     {
         row.reason.get_or_insert(format!(
             "waiting for {} to connect and fetch {}",

@@ -4,12 +4,16 @@ use super::changes::{self, ChannelChanges};
 use super::{ChannelHandle, ClientChannelState, cluster, report};
 use crate::{Activation, Agent, AgentError, Reload, Service, Snapshot};
 use async_trait::async_trait;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
+use xmitq_channel::PartialStore;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::wire::status::Status;
 use xmitq_manager::{StoppedChannels, Summary};
+
+const PARTIALS_CLEANUP_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Runs the channels to partners and the client channels. They are one service because they share
 /// their names, and a reload may give the name of one kind to the other.
@@ -24,6 +28,7 @@ impl Service for ChannelService {
             // A partner that an operator has stopped is shown even before it connects.
             let defs = changes::definitions(&agent.config(), stopped.partners());
             apply(&agent, ChannelChanges { defs, ..ChannelChanges::default() }, &stopped).await;
+            tokio::spawn(drop_expired_partials(agent.channel_memory.partials.clone()));
             tokio::spawn(cluster::follow_members(agent));
         }))
     }
@@ -57,19 +62,30 @@ impl Service for ChannelService {
     }
 }
 
+async fn drop_expired_partials(partials: PartialStore) {
+    loop {
+        tokio::time::sleep(PARTIALS_CLEANUP_INTERVAL).await;
+        partials.drop_expired(Instant::now());
+    }
+}
+
 /// Brings the running channels into step with the configuration in force.
 async fn apply(agent: &Arc<Agent>, changes: ChannelChanges, stopped: &StoppedChannels) {
     apply_to_client_channels(agent, &changes, stopped);
     let old = agent.snapshot();
 
     // Old channels must let go of their transmission queues before new ones start.
-    let kept: BTreeSet<_> = changes.defs.iter().map(|def| def.key()).collect();
+    let kept: BTreeMap<_, _> = changes.defs.iter().map(|def| (def.key(), def)).collect();
     let mut settling = JoinSet::new();
     for channel in &old.channels {
-        if !kept.contains(&channel.key) {
+        let Some(&def) = kept.get(&channel.key) else {
             settling.spawn(channel.clone().remove());
-        } else if let Some(loaded) = changes.loaded.get(&channel.key) {
+            continue;
+        };
+        if let Some(loaded) = changes.loaded.get(&channel.key) {
             settling.spawn(channel.clone().redefine(loaded.clone()));
+        } else if def.traffic != channel.def().traffic {
+            settling.spawn(channel.clone().set_traffic(def.clone()));
         }
     }
     settling.join_all().await;

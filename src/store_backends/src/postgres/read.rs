@@ -8,7 +8,9 @@ use crate::values::{checksum, to_i64};
 use bytes::Bytes;
 use tokio_postgres::Row;
 use xmitq_core::message::{Lane, QueueId};
-use xmitq_store::{Damage, Entry, Expiry, LaneKey, Limit, Page, Result, Space, Span, StoreError};
+use xmitq_store::{
+    Damage, Entry, Expiry, Head, LaneKey, Limit, Page, Result, Space, Span, StoreError,
+};
 
 /// Expands to a query for the entries in a span whose column `$by` is $1, up to $4 messages and $5
 /// bytes. Sizes are summed first, so that no content beyond the page is read.
@@ -38,7 +40,9 @@ macro_rules! page {
 
 const ENTRIES: &str = page!("lane");
 const TAGGED: &str = page!("tag");
-const METADATA: &str = "SELECT n, arrived, expiry, tag FROM entry
+const METADATA: &str = "SELECT arrived, expiry, tag FROM entry
+    WHERE lane = $1 AND n > $2 AND n <= $3 ORDER BY n LIMIT $4";
+const HEADS: &str = "SELECT n, arrived, size::bigint FROM entry
     WHERE lane = $1 AND n > $2 AND n <= $3 ORDER BY n LIMIT $4";
 const COUNT: &str = "SELECT count(*) FROM entry WHERE lane = $1 AND n > $2 AND n <= $3";
 const EXPIRIES: &str = "SELECT n, expiry FROM entry
@@ -50,7 +54,7 @@ const RECORDS_AT: &str = "SELECT key, value, crc FROM record WHERE key = ANY ($1
 const SPACES: &str = "SELECT DISTINCT substr(key, 1, 4) FROM record";
 
 pub const STATEMENTS: &[&str] =
-    &[ENTRIES, TAGGED, METADATA, COUNT, EXPIRIES, LANES, RECORDS, RECORDS_AT, SPACES];
+    &[ENTRIES, TAGGED, METADATA, HEADS, COUNT, EXPIRIES, LANES, RECORDS, RECORDS_AT, SPACES];
 
 type Record = (Vec<u8>, Bytes);
 
@@ -124,18 +128,34 @@ async fn list(
         .await
 }
 
-/// Returns the metadata of the first entries in the span, each with its `n`.
+pub async fn heads(
+    session: &PreparedSession,
+    lane: LaneKey,
+    span: Span,
+    limit: usize,
+) -> Result<Vec<Head>> {
+    let head = |row: &Row| {
+        Ok(Head {
+            n: unsigned(row, 0)?,
+            arrived: unsigned(row, 1)?,
+            size: unsigned(row, 2)? as usize,
+        })
+    };
+    list(session, HEADS, lane, span, limit).await?.iter().map(head).collect()
+}
+
+/// Returns the metadata of the first entries in the span.
 pub async fn metadata(
     session: &PreparedSession,
     lane: LaneKey,
     span: Span,
     limit: usize,
-) -> Result<Vec<(u64, Metadata)>> {
+) -> Result<Vec<Metadata>> {
     let metadata = |row: &Row| {
-        let expiry = get::<Option<i64>>(row, 2)?.map(i64::cast_unsigned);
-        let tag = get::<Option<&[u8]>>(row, 3)?.and_then(<[u8]>::last_chunk);
+        let expiry = get::<Option<i64>>(row, 1)?.map(i64::cast_unsigned);
+        let tag = get::<Option<&[u8]>>(row, 2)?.and_then(<[u8]>::last_chunk);
         let tag = tag.copied().map(u32::from_be_bytes);
-        Ok((unsigned(row, 0)?, Metadata { arrived: unsigned(row, 1)?, expiry, tag }))
+        Ok(Metadata { arrived: unsigned(row, 0)?, expiry, tag })
     };
     list(session, METADATA, lane, span, limit).await?.iter().map(metadata).collect()
 }

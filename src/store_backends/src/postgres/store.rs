@@ -214,8 +214,7 @@ impl Store for PostgresStore {
     }
 
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-        let all = self.read(async |session| read::metadata(session, lane, span, limit).await)?;
-        Ok(all.into_iter().map(|(n, metadata)| Head { n, arrived: metadata.arrived }).collect())
+        self.read(async |session| read::heads(session, lane, span, limit).await)
     }
 
     fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64> {
@@ -297,8 +296,7 @@ impl Durable for PostgresStore {
     }
 
     fn metadata(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Metadata>> {
-        let all = self.read(async |session| read::metadata(session, lane, span, limit).await)?;
-        Ok(all.into_iter().map(|(_, metadata)| metadata).collect())
+        self.read(async |session| read::metadata(session, lane, span, limit).await)
     }
 
     fn set_id(&mut self, id: StoreId) -> Result<()> {

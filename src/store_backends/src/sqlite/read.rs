@@ -74,25 +74,34 @@ fn for_each_pack(
     Ok(())
 }
 
-/// Maps each of the first `limit` entries with `describe`, which is given the entry's pack and `n`.
+/// Maps each of the first `limit` entries with `describe`, which is given the entry's pack, `n` and
+/// size.
 fn list<T>(
     db: &Connection,
     sql: &str,
     key: LaneKey,
     span: Span,
     limit: usize,
-    describe: impl Fn(&Pack, u64) -> T,
+    describe: impl Fn(&Pack, u64, usize) -> T,
 ) -> DbResult<Vec<T>> {
     let mut all = Vec::new();
     for_each_pack(db, sql, key, span, None, |pack| {
-        all.extend(pack.entries().take(limit - all.len()).map(|(n, _)| describe(&pack, n)));
+        all.extend(
+            pack.entries()
+                .take(limit - all.len())
+                .map(|(n, content)| describe(&pack, n, content.size)),
+        );
         all.len() < limit
     })?;
     Ok(all)
 }
 
 pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> DbResult<Vec<Head>> {
-    list(db, IN_ORDER, key, span, limit, |pack, n| Head { n, arrived: pack.metadata.arrived })
+    list(db, IN_ORDER, key, span, limit, |pack, n, size| Head {
+        n,
+        arrived: pack.metadata.arrived,
+        size,
+    })
 }
 
 pub fn metadata(
@@ -101,7 +110,7 @@ pub fn metadata(
     span: Span,
     limit: usize,
 ) -> DbResult<Vec<Metadata>> {
-    list(db, IN_ORDER, key, span, limit, |pack, _| pack.metadata)
+    list(db, IN_ORDER, key, span, limit, |pack, _, _| pack.metadata)
 }
 
 pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> DbResult<Vec<Expiry>> {
@@ -110,7 +119,7 @@ pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> DbRe
         in_span!(),
         " AND expiry IS NOT NULL ORDER BY expiry, last"
     );
-    list(db, sql, key, span, limit, |pack, n| Expiry {
+    list(db, sql, key, span, limit, |pack, n, _| Expiry {
         n,
         time: pack.metadata.expiry.unwrap_or_default(),
     })

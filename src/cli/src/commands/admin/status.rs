@@ -16,6 +16,8 @@ use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, Queu
 /// A channel that has just connected looks healthy until its first message meets a full queue. So
 /// `--check --wait` succeeds only if the check still passes after this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
+/// A channel with no backlog shows its rate only from this many bytes per second.
+const MIN_RATE_SHOWN: u64 = 1000;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -126,7 +128,8 @@ fn render(status: &Status) -> Vec<String> {
     lines
 }
 
-/// Renders the table of channels. Indented lines under a row give its reason and its exits.
+/// Renders the table of channels. Indented lines under a row give its reason, its traffic and its
+/// exits.
 fn render_channels(channels: &[ChannelStatus]) -> Vec<String> {
     let headings =
         ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
@@ -137,6 +140,9 @@ fn render_channels(channels: &[ChannelStatus]) -> Vec<String> {
         if let Some(detail) = reason(channel).or_else(|| activity(channel)) {
             lines.push(format!("  {detail}"));
         }
+        lines.extend(
+            channel.waiting.iter().chain(&traffic(channel)).map(|line| format!("  {line}")),
+        );
         lines.extend(channel.exits.iter().map(|exit| format!("  {exit}")));
     }
     lines
@@ -146,7 +152,27 @@ fn activity(channel: &ChannelStatus) -> Option<String> {
     if let Some(connections) = channel.connections {
         return Some(count(connections, "connection"));
     }
-    (channel.state == ChannelState::Inactive).then(|| format!("idle{}", next_try(channel)))
+    let is_idle = channel.state == ChannelState::Inactive && channel.waiting.is_none();
+    is_idle.then(|| format!("idle{}", next_try(channel)))
+}
+
+/// Describes how messages are moving. A channel with little to do has no such line.
+fn traffic(channel: &ChannelStatus) -> Option<String> {
+    let rate = channel.bytes_per_s?;
+    if channel.transfer.is_none() && channel.backlog_s.is_none() && rate < MIN_RATE_SHOWN {
+        return None;
+    }
+    let limit = channel.max_rate.map(|limit| format!(" (limit {}/s)", size(limit)));
+    let mut parts = vec![format!("{}/s{}", size(rate), limit.unwrap_or_default())];
+    parts.extend(channel.round_trip_s.map(|time| format!("round trip {}", format_seconds(time))));
+    parts.extend(channel.transfer.map(|transfer| {
+        let percent = transfer.bytes.saturating_mul(100) / transfer.size.max(1);
+        format!("large message at {} of {} ({percent}%)", size(transfer.bytes), size(transfer.size))
+    }));
+    parts.extend(
+        channel.backlog_s.map(|time| format!("backlog clears in about {}", format_seconds(time))),
+    );
+    Some(parts.join(", "))
 }
 
 /// Returns why the channel is unhealthy, and when it will try again.

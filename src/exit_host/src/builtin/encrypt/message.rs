@@ -5,6 +5,7 @@
 //! message names its session, so it can be decrypted by itself, at any time and in any order. All
 //! that is added goes into the mark, so the body keeps its length and stays within its limits.
 
+use super::history::{History, Seal};
 use super::usage::KeyUsage;
 use crate::builtin::crypto::{self, Cipher, TAG_LEN};
 use crate::builtin::declaration::factory;
@@ -56,8 +57,10 @@ fn configure_encryptor(options: &mut Options) -> Configured<ExitFactory> {
         Key::X25519 { public, .. } => Some(EncryptionKey::Public(public)),
         Key::Ed25519 { .. } => None,
     })?);
+    let history = Arc::new(History::new());
     Ok(factory(move |_| {
-        let mut encryptor = Encryptor { keys: keys.clone(), session: None };
+        let mut encryptor =
+            Encryptor { keys: keys.clone(), history: history.clone(), session: None };
         Rewriter(move |message: &mut Message| encryptor.encrypt(&message.content))
     }))
 }
@@ -118,12 +121,17 @@ fn swap_hidden(a: &mut Headers, b: &mut Headers) {
 
 struct Encryptor {
     keys: Arc<Keyring<EncryptionKey>>,
+    history: Arc<History<Arc<SessionKey>>>,
     session: Option<Session>,
 }
 
-struct Session {
+struct SessionKey {
     id: SessionId,
     cipher: Cipher,
+}
+
+struct Session {
+    key: Arc<SessionKey>,
     usage: KeyUsage,
     /// The number of the last message.
     count: u64,
@@ -144,37 +152,74 @@ impl Session {
                 (id, session_cipher(&shared, &id, public))
             }
         };
-        Ok(Self { id, cipher, usage: KeyUsage::default(), count: 0 })
+        Ok(Self { key: Arc::new(SessionKey { id, cipher }), usage: KeyUsage::default(), count: 0 })
     }
 }
 
 impl Encryptor {
     fn encrypt(&mut self, content: &Content) -> Rewritten {
-        let (key_id, key) = &self.keys.first;
+        let mut headers = content.headers();
+        let mut hidden = Headers::default();
+        swap_hidden(&mut headers, &mut hidden);
+        let body_len = content.body().len();
+        let associated = associated_data(&headers);
+        let mut data = Vec::from(Content::new(&hidden, content.body())?.into_encoded());
+        let seal = match self.seal_as_before(&headers, body_len, &associated, &mut data) {
+            Some(seal) => seal,
+            None => {
+                let seal = self.seal(&associated, &mut data)?;
+                self.history.remember(&headers.id, body_len, &seal);
+                seal
+            }
+        };
+        let (hidden_headers, body) = data.split_at(data.len() - body_len);
+        let (key_id, _) = &self.keys.first;
+        mark::push(&mut headers, mark::ENCRYPTED, |mark| {
+            mark.field(1, key_id.0);
+            mark.field(2, seal.session.id);
+            mark.number(3, seal.count);
+            mark.field(4, hidden_headers);
+            mark.field(5, seal.tag);
+        });
+        rewritten(&headers, body)
+    }
+
+    /// Encrypts in place, with the session's next number.
+    fn seal(
+        &mut self,
+        associated: &[u8],
+        data: &mut [u8],
+    ) -> Result<Seal<Arc<SessionKey>>, RewriteError> {
         self.session.take_if(|session| session.usage.is_exhausted());
         let session = match &mut self.session {
             Some(session) => session,
             None => {
+                let (_, key) = &self.keys.first;
                 let session = Session::new(key).map_err(Halt::Close).map_err(RewriteError::Halt)?;
                 self.session.insert(session)
             }
         };
-        let mut headers = content.headers();
-        let mut hidden = Headers::default();
-        swap_hidden(&mut headers, &mut hidden);
-        let mut data = Vec::from(Content::new(&hidden, content.body())?.into_encoded());
         session.count += 1;
         session.usage.add(data.len());
-        let tag = session.cipher.seal(session.count, &associated_data(&headers), &mut data);
-        let (hidden_headers, body) = data.split_at(data.len() - content.body().len());
-        mark::push(&mut headers, mark::ENCRYPTED, |mark| {
-            mark.field(1, key_id.0);
-            mark.field(2, session.id);
-            mark.number(3, session.count);
-            mark.field(4, hidden_headers);
-            mark.field(5, tag);
-        });
-        rewritten(&headers, body)
+        let tag = session.key.cipher.seal(session.count, associated, data);
+        Ok(Seal { session: session.key.clone(), count: session.count, tag })
+    }
+
+    /// Encrypts in place as an earlier connection did, if one has encrypted this very message.
+    /// Otherwise the data is left as it was.
+    fn seal_as_before(
+        &self,
+        headers: &Headers,
+        body_len: usize,
+        associated: &[u8],
+        data: &mut [u8],
+    ) -> Option<Seal<Arc<SessionKey>>> {
+        let current_id = self.session.as_ref().map(|session| session.key.id);
+        let is_earlier = |session: &Arc<SessionKey>| Some(session.id) != current_id;
+        let candidates = self.history.find(&headers.id, body_len, is_earlier);
+        candidates
+            .into_iter()
+            .find(|seal| seal.session.cipher.seal_again(seal.count, associated, data, &seal.tag))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The exit `encrypt`, which applies AES-256-GCM to the segments of one connection, or to messages
 //! from end to end.
 
+mod history;
 mod message;
 mod segment;
 mod usage;

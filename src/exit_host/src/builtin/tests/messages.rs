@@ -116,6 +116,27 @@ fn encryption_hides_body_and_properties_and_is_tied_to_its_message() {
 }
 
 #[test]
+fn a_later_connection_repeats_a_ciphertext_only_for_the_very_same_message() {
+    for key in ["secret", "x"] {
+        let exit = keyed("encrypt", key);
+        let end = ChannelEnd::new(true, &format!("message_exits = [{exit}]"));
+        let large = message(&noise(10_000));
+        let mut first = end.control(1);
+        let sealed = run_message(&mut first, &large).unwrap();
+        assert!(run_message(&mut first, &large).unwrap() != sealed);
+
+        let mut second = end.control(2);
+        let changes: [Edit; 2] = [|_, body| body[9_999] ^= 1, |headers, _| headers.report = 1 << 8];
+        for changed in changes.map(|change| edited(&large, change)) {
+            let other = run_message(&mut second, &changed).unwrap();
+            assert!(other.content.body()[..32] != sealed.content.body()[..32]);
+            assert!(run_exit(false, &exit, &other).unwrap().content == changed.content);
+        }
+        assert!(run_message(&mut second, &large).unwrap() == sealed);
+    }
+}
+
+#[test]
 fn an_exit_that_is_applied_twice_is_undone_in_turn() {
     for exit in ["'compress'".into(), keyed("sign", "ed"), keyed("encrypt", "x")] {
         let plain = message(&[b'a'; 1000]);

@@ -3,6 +3,7 @@
 use crate::channels::connection::{Connection, ConnectionCommand};
 use std::sync::Arc;
 use tokio::sync::oneshot;
+use xmitq_core::config::ChannelDef;
 use xmitq_core::wire::CloseReason;
 use xmitq_core::wire::admin::Resolution;
 use xmitq_handshake::Closed;
@@ -39,6 +40,9 @@ pub enum SupervisorCommand {
     Accepted(Box<Result<Connection, Closed>>),
     /// The reply's sender is dropped once the old connection has ended.
     Redefine(Arc<LoadedChannel>, oneshot::Sender<()>),
+    /// Only the definition's limits on traffic have changed. The reply's sender is dropped once the
+    /// supervisor has them.
+    SetTraffic(Arc<ChannelDef>, oneshot::Sender<()>),
     /// The reply's sender is dropped once the supervisor has ended.
     Remove(oneshot::Sender<()>),
 }

@@ -93,7 +93,7 @@ impl Supervisor {
     ) {
         self.reset(loaded, is_stopped).await;
         let agent = self.agent.clone();
-        let (why, _removed) = loop {
+        let (why, removed) = loop {
             tokio::select! {
                 () = agent.stopping() => break (format!("agent {} is stopping", agent.name), None),
                 Ok(()) = self.roles.changed() => self.follow_role().await,
@@ -104,6 +104,7 @@ impl Supervisor {
                     SupervisorCommand::ToConnection(command) => self.tell_connection(command),
                     SupervisorCommand::Accepted(accepted) => self.on_accepted(*accepted).await,
                     SupervisorCommand::Redefine(loaded, _done) => self.redefine(loaded).await,
+                    SupervisorCommand::SetTraffic(def, _done) => self.set_traffic(def),
                     SupervisorCommand::Remove(done) => {
                         let why = format!("the channel has been removed on {}", agent.name);
                         break (why, Some(done));
@@ -114,6 +115,8 @@ impl Supervisor {
         };
         self.admission.send_replace(Admission::Closed(CloseKind::Stopped.because(&why)));
         self.disconnect(ConnectionCommand::Settle(why)).await;
+        agent.channel_memory.partials.forget(&self.def.key());
+        drop(removed);
     }
 
     async fn follow_role(&mut self) {
@@ -214,6 +217,13 @@ impl Supervisor {
         self.start(Some(loaded), Dial::IfMessagesWait).await;
     }
 
+    /// The connection stays open, so that a large message under way is not disturbed.
+    fn set_traffic(&mut self, def: Arc<ChannelDef>) {
+        self.status.set_traffic(&def);
+        self.tell_connection(ConnectionCommand::SetTraffic(def.traffic.clone()));
+        self.def = def;
+    }
+
     async fn on_progress(&mut self, progress: Progress) {
         match progress {
             Progress::WaitOver => {
@@ -222,7 +232,10 @@ impl Supervisor {
             }
             Progress::Dialled(dialled) => match *dialled {
                 Ok(connection) => self.run_connection(connection).await,
-                Err(reason) => self.log_and_retry(reason.text),
+                Err(reason) => {
+                    self.log_and_retry(reason.text);
+                    self.note_if_partner_absent(reason.kind);
+                }
             },
             Progress::Disconnected { end, dialled } => self.on_disconnected(end, dialled),
         }
@@ -242,8 +255,12 @@ impl Supervisor {
     fn show_dialling(&self) {
         if matches!(self.activity, Activity::Dialling(_)) {
             let addresses = joined(&self.def.connect, " or ");
-            let doing = format!("connecting to {} at {addresses}", self.def.partner);
+            let proxy = self.def.proxy.as_ref().map(|proxy| format!(" through the proxy {proxy}"));
+            let partner = &self.def.partner;
+            let doing =
+                format!("connecting to {partner} at {addresses}{}", proxy.unwrap_or_default());
             self.status.set_disconnected(ChannelState::Connecting, Some(doing), None);
+            self.status.note_partner_absent();
         }
     }
 
@@ -322,7 +339,16 @@ impl Supervisor {
             None => (self.def.start != Start::OnMessage).then_some(waiting),
         };
         self.status.set_disconnected(ChannelState::Inactive, reason, None);
+        if problem.is_none() {
+            self.status.note_partner_absent();
+        }
         self.activity = Activity::Listening;
+    }
+
+    fn note_if_partner_absent(&self, how_it_ended: CloseKind) {
+        if matches!(how_it_ended, CloseKind::Lost | CloseKind::Stopped) {
+            self.status.note_partner_absent();
+        }
     }
 
     /// Makes the channel healthy and disconnected, for `min_pause` or longer. A requester that has
@@ -371,12 +397,18 @@ impl Supervisor {
             self.failure_log = Throttle::default();
         }
         let certificate = peer.identity.as_ref().and_then(|identity| identity.certificate.as_ref());
-        self.status.set_connected(user, certificate.and_then(|der| tls::expiry(der)));
+        let expiry = certificate.and_then(|der| tls::expiry(der));
+        self.status.set_connected(user, expiry, connection.has_parts());
 
         let dialled = connection.exits.context.dialled;
         let (commands, receiver) = mpsc::unbounded_channel();
-        let running =
-            connection.run(self.agent.clone(), self.status.clone(), self.skip.clone(), receiver);
+        let running = connection.run(
+            self.agent.clone(),
+            self.status.clone(),
+            self.def.traffic.clone(),
+            self.skip.clone(),
+            receiver,
+        );
         let task = tokio::spawn(running.in_current_span());
         self.activity = Activity::Connected { task, commands, dialled };
     }
@@ -411,6 +443,7 @@ impl Supervisor {
             _ if self.def.dials() => self.log_and_retry(text),
             _ => self.listen_after_close(kind, &text),
         }
+        self.note_if_partner_absent(kind);
     }
 
     fn listen_after_close(&mut self, kind: CloseKind, text: &str) {

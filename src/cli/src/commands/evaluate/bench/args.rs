@@ -49,7 +49,8 @@ pub struct BenchArgs {
     /// For `delay`: the round-trip time to simulate, up to 2s [default: 50ms]
     #[arg(long, value_parser = |text: &str| parse_time(text, 2))]
     pub rtt: Option<Duration>,
-    /// For `idle`: how long to watch the agents, up to 1h [default: 30s]
+    /// For `idle` and `link`: how long to watch the agents, up to 1h [default: 30s for `idle`, 1m
+    /// for `link`]
     #[arg(long, value_parser = |text: &str| parse_time(text, 3600))]
     pub time: Option<Duration>,
     /// For `partners`: the number of partners; each is a real agent and uses 30 MB of disk space
@@ -87,6 +88,10 @@ pub enum Measure {
     Partners,
     /// The time to transfer a very large message, while another channel carries small messages
     Large,
+    /// Bad links. Measures an urgent message behind large ones on a slow link, the bytes that a
+    /// large message needs on a link that is often cut, how closely `max_rate` holds, and the bytes
+    /// that an idle channel sends
+    Link,
     /// The `drain` benchmark with each built-in exit, compared with no exit. To measure other exits
     /// instead, name them with --set
     Exits,
@@ -105,7 +110,6 @@ pub fn check_options(args: &BenchArgs) -> Outcome {
     let exclusive = [
         ("callers", args.callers.is_some(), Measure::Callers),
         ("rtt", args.rtt.is_some(), Measure::Delay),
-        ("time", args.time.is_some(), Measure::Idle),
         ("partners", args.partners.is_some(), Measure::Partners),
         ("subscribers", args.subscribers.is_some(), Measure::Subscribers),
     ];
@@ -121,6 +125,9 @@ pub fn check_options(args: &BenchArgs) -> Outcome {
     if args.postgres.is_some() && !with_postgres.contains(&args.measure) {
         return Err(ExitStatus::Usage
             .because("`--postgres` is only for the benchmarks drain, flow, callers and latency"));
+    }
+    if args.time.is_some() && !matches!(args.measure, Measure::Idle | Measure::Link) {
+        return Err(ExitStatus::Usage.because("`--time` is only for the benchmarks idle and link"));
     }
     match exclusive.into_iter().find(|&(_, is_given, owner)| is_given && owner != args.measure) {
         Some((option, _, owner)) => Err(ExitStatus::Usage

@@ -1,7 +1,7 @@
 //! Measures how fast a backlog crosses the channel, directly or through a proxy that adds delay.
 
 use super::meters::{self, increase_per};
-use super::proxy::Proxy;
+use super::proxy::{Impairments, Proxy};
 use super::report::{Case, Figures, Unit};
 use super::setup::{BenchSetup, check_not_failing, connect};
 use super::workload::Workload;
@@ -30,7 +30,8 @@ pub fn delayed_cases(setup: &BenchSetup, rtt: Duration) -> Vec<Case<'_>> {
     let case = |name: String, rtt: Duration| {
         Case::new(name, workload, move || {
             let pair = setup.pair(workload)?;
-            let _proxy = Proxy::insert(&pair, rtt)?;
+            let _proxy =
+                Proxy::insert(&pair, Impairments { round_trip: rtt, ..Impairments::default() })?;
             measure(pair, workload)
         })
     };

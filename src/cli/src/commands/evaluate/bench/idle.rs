@@ -4,9 +4,9 @@ use super::meters::{self, higher, increase_per};
 use super::report::{Case, Figures, Unit};
 use super::setup::{BenchSetup, start_all};
 use super::workload::Workload;
-use crate::commands::evaluate::testbed::check_interrupt;
+use crate::commands::evaluate::testbed::sleep_interruptibly;
 use crate::failure::Outcome;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub fn cases(setup: &BenchSetup, time: Duration) -> Vec<Case<'_>> {
     let workload = setup.workload(2 << 10, 100_000, 250_000_000);
@@ -40,13 +40,4 @@ fn measure(setup: &BenchSetup, workload: Workload, time: Duration) -> Outcome<Fi
             higher(meters::memory(&pair.london), meters::memory(&pair.paris)),
         )
         .with_changed_bodies(changed))
-}
-
-fn sleep_interruptibly(time: Duration) -> Outcome {
-    let until = Instant::now() + time;
-    while let Some(left) = until.checked_duration_since(Instant::now()) {
-        check_interrupt()?;
-        std::thread::sleep(left.min(Duration::from_millis(100)));
-    }
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::latency::time_messages;
 use super::meters;
-use super::proxy::Proxy;
+use super::proxy::{Impairments, Proxy};
 use super::report::{Case, Figures, Unit, percentile};
 use super::setup::{BenchSetup, start_all};
 use super::workload::Workload;
@@ -21,7 +21,7 @@ pub fn cases(setup: &BenchSetup) -> Vec<Case<'_>> {
 
 fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     let mut pair = setup.with_default("heartbeat", HEARTBEAT).pair(workload)?;
-    let proxy = Proxy::insert(&pair, Duration::ZERO)?;
+    let proxy = Proxy::insert(&pair, Impairments::default())?;
     start_all(&mut pair)?;
     let small = Workload { size: 256, may_change: false, ..workload };
     let mut verifier = small.verifier(1);

@@ -11,6 +11,7 @@ mod flow;
 mod idle;
 mod large;
 mod latency;
+mod link;
 mod lookup;
 mod meters;
 mod partners;
@@ -54,6 +55,7 @@ pub fn run(args: &BenchArgs) -> Outcome {
         Measure::Idle => vec![idle::cases(&setup, args.time.unwrap_or(time))],
         Measure::Partners => vec![partners::cases(&setup, args.partners.unwrap_or(1000))],
         Measure::Large => vec![large::cases(&setup)],
+        Measure::Link => vec![link::cases(&setup, args.time.unwrap_or(2 * time))],
         Measure::Exits => vec![exits::cases(&setup)],
         Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
         Measure::Lookup => vec![lookup::cases(&setup)],

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use xmitq_core::config::Endpoint;
 
@@ -82,4 +82,13 @@ pub fn compile(source: &str) -> std::io::Result<Vec<u8>> {
 /// Waits for a thread, and passes its panic on.
 pub fn join<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+pub fn sleep_interruptibly(time: Duration) -> Outcome {
+    let until = Instant::now() + time;
+    while let Some(left) = until.checked_duration_since(Instant::now()) {
+        check_interrupt()?;
+        std::thread::sleep(left.min(Duration::from_millis(100)));
+    }
+    Ok(())
 }

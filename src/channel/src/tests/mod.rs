@@ -1,7 +1,9 @@
 //! Tests of what is hard to stage with real sockets: timers to the millisecond, a partner that
 //! breaks the rules, and a receiver that opens the connection.
 
-use crate::{Action, Backoff, Condition, Input, Link, Pool, Tally};
+mod parts;
+
+use crate::{Action, Backoff, Condition, Input, Link, SharedMemory, Tally};
 use std::cell::RefCell;
 use std::io;
 use std::ops::RangeInclusive;
@@ -14,7 +16,7 @@ use xmitq_core::message::{
     Content, Envelope, Headers, Lane, Message, Name, Position, QueueId, Reason, RunId, StoreId,
     Value,
 };
-use xmitq_core::wire::{Frame, Hello, Marks, ResyncRequest, Transfer, Window};
+use xmitq_core::wire::{Frame, Hello, Marks, Partial, ResyncRequest, Transfer, Window};
 use xmitq_handshake::{Handshake, HandshakeInput, Next, Opening, Peer, Terms};
 use xmitq_manager::{
     Arrival, ChannelEvent, Disposal, ReceiverEvent, ReceiverRequest, Request, SenderEvent,
@@ -162,10 +164,10 @@ fn arrivals(actions: Vec<Action>) -> Vec<Arrival> {
 }
 
 impl TestLink {
-    /// Returns the end of this agent, just after its resynchronisation.
+    /// Returns the end of this agent, just after its resynchronisation with a partner that takes
+    /// each message whole.
     fn streaming(agent: &str, keys: &str) -> Self {
         let (_, def) = define(agent, keys);
-        let now = Instant::now();
         let terms = Terms {
             max_message_size: 10_000,
             segment_size: 1024,
@@ -173,8 +175,20 @@ impl TestLink {
             heartbeat: def.heartbeat,
             idle_disconnect: def.idle_disconnect,
             is_probe: false,
+            has_parts: false,
         };
-        let mut end = Self { link: Link::new(def, None, terms, Pool::default(), now), now };
+        let mut end = Self::new(def, terms, SharedMemory::default());
+        end.resynchronise(agent == "A", Vec::new());
+        end
+    }
+
+    fn new(def: Arc<ChannelDef>, terms: Terms, memory: SharedMemory) -> Self {
+        let now = Instant::now();
+        Self { link: Link::new(def, None, terms, memory, now), now }
+    }
+
+    /// Returns the actions of the last step. A sender is told that its partner has `partials`.
+    fn resynchronise(&mut self, sends: bool, partials: Vec<Partial>) -> Vec<Action> {
         let store = StoreId([0; 16]);
         let marks = Marks { store, marks: Vec::new(), opening: None, settled: None };
         let request = ResyncRequest {
@@ -184,17 +198,20 @@ impl TestLink {
             opening: None,
             settled: None,
         };
-        assert_eq!(end.link.condition(), Condition::Resynchronising);
-        if agent == "A" {
-            end.event(SenderEvent::Opened(request));
-            end.frame(Frame::Marks(marks)).unwrap();
-            end.event(SenderEvent::Resynchronised { removed: 0 });
+        assert_eq!(self.link.condition(), Condition::Resynchronising);
+        let actions = if sends {
+            self.event(SenderEvent::Opened(request));
+            if !partials.is_empty() {
+                self.frame(Frame::Partials(partials)).unwrap();
+            }
+            self.frame(Frame::Marks(marks)).unwrap();
+            self.event(SenderEvent::Resynchronised { removed: 0 })
         } else {
-            end.frame(Frame::Resync(request)).unwrap();
-            end.event(ReceiverEvent::Marks(marks));
-        }
-        assert_eq!(end.link.condition(), Condition::Running);
-        end
+            self.frame(Frame::Resync(request)).unwrap();
+            self.event(ReceiverEvent::Marks(marks))
+        };
+        assert_eq!(self.link.condition(), Condition::Running);
+        actions
     }
 
     fn handle(&mut self, input: Input) -> Result<Vec<Action>, String> {

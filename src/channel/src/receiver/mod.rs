@@ -1,18 +1,25 @@
 //! The receiving end, which reports its marks and then settles and confirms messages in order.
 
+mod assembly;
+mod unsettled;
+
 use crate::delay::{Delay, DelayCause};
 use crate::end::End;
 use crate::exit_stage::{MessageExitStage, Processed};
 use crate::output::Output;
+use crate::partial_store::PartialStore;
+use crate::progress::Progress;
 use crate::{log, refusals};
-use std::collections::{BTreeMap, VecDeque};
+use assembly::Assembly;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use unsettled::Unsettled;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::{ExitCall, FailedDelivery, Retry};
 use xmitq_core::message::text::{count, duration};
-use xmitq_core::message::{Lane, Reason, Refusal};
-use xmitq_core::wire::{CloseKind, CloseReason, Frame, Transfer, Window};
+use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::wire::{Begin, CloseKind, CloseReason, Frame, TrafficLimits, Transfer, Window};
 use xmitq_handshake::{Terms, unexpected_frame, violation};
 use xmitq_manager::{Arrival, Disposal, IncomingChannel, ReceiverEvent, ReceiverRequest, Settled};
 
@@ -29,11 +36,8 @@ pub struct Receiver {
     /// the sender may have sent it before it saw the request.
     requested_window: Window,
     phase: Phase,
-    /// Every message that has arrived and is not yet settled, in the order of arrival.
-    unsettled: VecDeque<UnsettledMessage>,
-    unsettled_bytes: usize,
-    /// The last `n` that has arrived in each lane.
-    last_n: [u64; Lane::COUNT],
+    assembly: Assembly,
+    unsettled: Unsettled,
     exit_stage: MessageExitStage,
     ready: VecDeque<Arrival>,
     /// This is set while the first message of `ready` cannot be put.
@@ -42,6 +46,16 @@ pub struct Receiver {
     has_retry_exit: bool,
     /// The connection is closing, and what is not yet stored goes back to the sender.
     is_returning: bool,
+    /// Messages have been given back, and those that the sender has sent since are to be ignored.
+    awaits_rewound: bool,
+    /// The schedule pauses the channel, but the sender is too old to follow a schedule. So this end
+    /// stores nothing, and lets only one message in.
+    is_held: bool,
+    /// The round trip that the sending end has measured.
+    round_trip: Option<Duration>,
+    partial_store: PartialStore,
+    /// The time of the last input.
+    now: Instant,
 }
 
 /// Each `Instant` without a name is the time at which the phase began.
@@ -57,14 +71,6 @@ enum Phase {
         /// Whether room on a queue ends the wait early.
         wake_on_room: bool,
     },
-}
-
-struct UnsettledMessage {
-    lane: Lane,
-    n: u64,
-    /// The number of bytes that the message takes from the window.
-    size: usize,
-    body_len: usize,
 }
 
 /// The history of the attempts to put one message.
@@ -84,18 +90,29 @@ struct FailedPut {
 }
 
 impl Receiver {
-    pub fn new(def: Arc<ChannelDef>, user: Option<String>, terms: Terms) -> Self {
+    pub fn new(
+        def: Arc<ChannelDef>,
+        user: Option<String>,
+        terms: Terms,
+        partial_store: PartialStore,
+        now: Instant,
+    ) -> Self {
+        let kept = if terms.has_parts { partial_store.take(&def.key()) } else { Vec::new() };
         Self {
             requested_window: terms.window,
             phase: Phase::AwaitingResyncRequest,
-            unsettled: VecDeque::new(),
-            unsettled_bytes: 0,
-            last_n: [0; Lane::COUNT],
+            assembly: Assembly::new(kept),
+            unsettled: Unsettled::default(),
             exit_stage: MessageExitStage::new(&def),
             ready: VecDeque::new(),
             failed_put: None,
             has_retry_exit: def.exits.retry.is_some(),
             is_returning: false,
+            awaits_rewound: false,
+            is_held: false,
+            round_trip: None,
+            partial_store,
+            now,
             def,
             user,
             terms,
@@ -128,27 +145,59 @@ impl Receiver {
         self.is_returning = true;
     }
 
-    /// Takes a message from the partner. An error says which rule the partner has broken.
-    fn receive(&mut self, mut transfer: Transfer) -> Result<(), &'static str> {
-        let message = UnsettledMessage {
-            lane: transfer.lane(),
-            n: transfer.position.n,
-            size: transfer.size(),
-            body_len: transfer.message.content.body().len(),
+    pub fn is_held(&self) -> bool {
+        self.is_held
+    }
+
+    fn handle_message_data(&mut self, frame: Frame, now: Instant) -> Result<(), CloseReason> {
+        let received = match frame {
+            _ if self.awaits_rewound => Ok(()),
+            Frame::Message(transfer) => self.receive_whole(*transfer, now),
+            Frame::Begin(begin) if begin.offset > 0 && !self.assembly.has_kept(begin.position) => {
+                return Err(CloseKind::Lost.because(
+                    "the receiving end no longer has the start of a large message, so a new \
+                     connection will send that message again",
+                ));
+            }
+            Frame::Begin(begin) => self.begin(*begin),
+            Frame::Part(priority, data) => match self.assembly.add_part(priority, &data) {
+                Ok(Some(transfer)) => self.receive(transfer, true, now),
+                incomplete => incomplete.map(drop),
+            },
+            frame => return Err(unexpected_frame(&self.def.partner, &frame)),
         };
+        received.map_err(|problem| violation(&self.def.partner, problem))
+    }
+
+    fn begin(&mut self, begin: Begin) -> Result<(), &'static str> {
+        self.check_size(begin.body_len)?;
+        self.assembly.begin(begin)
+    }
+
+    fn receive_whole(&mut self, transfer: Transfer, now: Instant) -> Result<(), &'static str> {
+        self.check_size(transfer.message.content.body().len())?;
+        self.assembly.note_next(transfer.lane(), transfer.position.n)?;
+        self.receive(transfer, false, now)
+    }
+
+    fn check_size(&self, body_len: usize) -> Result<(), &'static str> {
+        if body_len > self.terms.max_message_size {
+            return Err("it sent a message larger than the agreed maximum size");
+        }
+        Ok(())
+    }
+
+    /// Takes a message from the partner. An error says which rule the partner has broken.
+    fn receive(
+        &mut self,
+        mut transfer: Transfer,
+        came_in_parts: bool,
+        now: Instant,
+    ) -> Result<(), &'static str> {
         if !self.terms.window.admits(self.in_flight()) {
             return Err("it sent more unconfirmed data than the agreed window allows");
         }
-        if message.body_len > self.terms.max_message_size {
-            return Err("it sent a message larger than the agreed maximum size");
-        }
-        let last_n = &mut self.last_n[message.lane.index()];
-        if message.n <= *last_n {
-            return Err("it sent a message out of order");
-        }
-        *last_n = message.n;
-        self.unsettled_bytes += message.size;
-        self.unsettled.push_back(message);
+        self.unsettled.add(&transfer, came_in_parts, now)?;
         transfer.message.envelope.needs_author_permission = None;
         self.exit_stage.push(transfer);
         Ok(())
@@ -164,6 +213,10 @@ impl Receiver {
             ReceiverEvent::Marks(marks) => {
                 tracing::debug!("reporting the marks of {}", log::marks(&marks));
                 self.phase = Phase::Idle;
+                let partials = self.assembly.partials();
+                if !partials.is_empty() {
+                    out.send(Frame::Partials(partials));
+                }
                 out.send(Frame::Marks(marks));
             }
             ReceiverEvent::Settled(settled) => self.handle_settled(settled, out, now),
@@ -202,14 +255,7 @@ impl Receiver {
 
     /// Tells the partner that the oldest `settled` messages are synced.
     fn confirm(&mut self, settled: usize, out: &mut Output) {
-        assert!(settled <= self.unsettled.len(), "more messages were settled than had arrived");
-        let mut last_settled = BTreeMap::new();
-        for message in self.unsettled.drain(..settled) {
-            last_settled.insert(message.lane, message.n);
-            self.unsettled_bytes -= message.size;
-            out.tally.add_message(message.body_len);
-        }
-        let lanes: Vec<_> = last_settled.into_iter().collect();
+        let lanes = self.unsettled.settle(settled, &mut out.tally);
         tracing::debug!(
             "committed {}; confirming up to {}",
             count(settled, "message"),
@@ -343,14 +389,29 @@ impl End for Receiver {
                 out.request(ReceiverRequest::Open { source, resync });
                 Ok(())
             }
-            Frame::Message(transfer) if self.is_streaming() => {
-                self.receive(*transfer).map_err(|problem| violation(&self.def.partner, problem))
+            Frame::Ping(round_trip) => {
+                self.round_trip = round_trip;
+                out.send(Frame::Pong);
+                Ok(())
+            }
+            Frame::Forget(gone) => {
+                self.assembly.forget(&gone);
+                Ok(())
+            }
+            Frame::Rewound if self.awaits_rewound => {
+                self.awaits_rewound = false;
+                Ok(())
+            }
+            frame if frame.has_message_data() && self.is_streaming() => {
+                self.handle_message_data(frame, now)
             }
             frame => Err(unexpected_frame(&self.def.partner, &frame)),
         }
     }
 
     fn make_progress(&mut self, out: &mut Output, now: Instant) {
+        self.now = now;
+        self.assembly.drop_expired(now);
         if self.is_returning {
             return;
         }
@@ -361,7 +422,7 @@ impl End for Receiver {
         if self.retry_at().is_some_and(|due| due <= now) {
             self.phase = Phase::Idle;
         }
-        if self.phase == Phase::Idle && !self.ready.is_empty() {
+        if self.phase == Phase::Idle && !self.ready.is_empty() && !self.is_held {
             self.phase = Phase::Storing(now);
             let arrivals = self.next_batch();
             tracing::debug!(
@@ -384,10 +445,11 @@ impl End for Receiver {
     }
 
     fn in_flight(&self) -> Window {
-        Window { messages: self.unsettled.len(), bytes: self.unsettled_bytes }
+        self.unsettled.amount()
     }
 
     fn set_window(&mut self, window: Window, out: &mut Output) {
+        let window = if self.is_held { Window { messages: 1, bytes: 1 } } else { window };
         if window != self.requested_window {
             tracing::debug!("set this end's window to {}", log::amount(window));
             self.requested_window = window;
@@ -395,10 +457,48 @@ impl End for Receiver {
         }
     }
 
+    fn set_limits(&mut self, limits: TrafficLimits, _out: &mut Output) {
+        self.is_held = !self.terms.has_parts && limits.min_priority().is_none();
+    }
+
+    fn blocked_since(&self) -> Option<Instant> {
+        let is_blocked = self.failed_put.is_some() || self.exit_stage.is_paused() || self.is_held;
+        self.unsettled.oldest_arrival().filter(|_| is_blocked)
+    }
+
+    /// The first message always stays, so the attempts to put it go on undisturbed.
+    fn give_back(&mut self, kept: Window, out: &mut Output) -> bool {
+        let count = self.unsettled.count_within(kept);
+        if count == self.in_flight().messages {
+            return true;
+        }
+        if !self.terms.has_parts || self.is_storing() || self.awaits_rewound {
+            return false;
+        }
+        self.ready.truncate(count);
+        self.exit_stage.truncate(count - self.ready.len());
+        self.assembly.drop_under_way();
+        self.awaits_rewound = true;
+        out.send(Frame::Rewind(self.unsettled.truncate(count)));
+        tracing::debug!("gave messages back; in flight: {}", log::amount(self.in_flight()));
+        true
+    }
+
+    fn progress(&self) -> Progress {
+        let transfer = self.assembly.transfer_status();
+        Progress {
+            transfer,
+            round_trip: self.round_trip,
+            has_work: transfer.is_some() || self.in_flight().messages > 0,
+            resumption: self.assembly.resumption,
+            ..Progress::default()
+        }
+    }
+
     fn shrink(&mut self) {
         self.exit_stage.shrink();
         self.ready.shrink_to_fit();
-        self.unsettled.shrink_to_fit();
+        self.unsettled.shrink();
     }
 
     fn retry_at(&self) -> Option<Instant> {
@@ -409,6 +509,9 @@ impl End for Receiver {
     fn delay(&self) -> Option<Delay> {
         if let Some(failed_put) = &self.failed_put {
             return Some(self.failed_put_delay(failed_put));
+        }
+        if self.is_held {
+            return Some(Delay { pause_from: self.now, cause: DelayCause::Schedule });
         }
         let heartbeat = self.terms.heartbeat;
         match self.phase {
@@ -438,6 +541,16 @@ impl End for Receiver {
 
     fn exit_stage_mut(&mut self) -> &mut MessageExitStage {
         &mut self.exit_stage
+    }
+}
+
+/// However a connection ends, the next one can continue the messages that came in parts.
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let unfinished = std::mem::take(&mut self.assembly).into_partial_messages(self.now);
+        let whole = std::mem::take(&mut self.unsettled).into_partial_messages(self.now);
+        let max_bytes = self.terms.window.bytes + 2 * self.terms.max_message_size;
+        self.partial_store.keep(&self.def.key(), unfinished.chain(whole), max_bytes);
     }
 }
 

@@ -2,13 +2,23 @@
 //!
 //! Pauses are logged from here too, so that the log and the status cannot disagree.
 
+mod flapping;
+mod rate_meter;
+mod traffic;
+
+pub(super) use traffic::ConnectionReport;
+
+use flapping::Flapping;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use traffic::Traffic;
 use xmitq_channel::{Condition, Tally};
 use xmitq_core::config::ChannelDef;
+use xmitq_core::message::Priority;
 use xmitq_core::message::text::{clipped, duration, timestamp};
 use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus};
+use xmitq_core::wire::{CloseKind, CloseReason, TrafficLimits};
 use xmitq_net::exits::LoadedChannel;
 use xmitq_net::tls;
 use xmitq_platform::wall_clock;
@@ -45,6 +55,12 @@ struct State {
     totals: Tally,
     /// This is the condition that the current connection last reported, if there is a connection.
     condition: Option<Condition>,
+    /// This is set while there is a connection.
+    traffic: Option<Traffic>,
+    flapping: Flapping,
+    /// The channel's only problem is that the partner cannot be reached, or has not connected.
+    is_partner_absent: bool,
+    hold_log: Throttle,
     pause_log: Throttle,
     has_logged_pause: bool,
 }
@@ -68,6 +84,10 @@ impl ChannelStatusCell {
             partner_clock_ahead_ms: 0,
             totals: Tally::default(),
             condition: None,
+            traffic: None,
+            flapping: Flapping::default(),
+            is_partner_absent: false,
+            hold_log: Throttle::for_events(),
             pause_log: Throttle::default(),
             has_logged_pause: false,
         }))
@@ -85,6 +105,10 @@ impl ChannelStatusCell {
         self.lock().channel_state == ChannelState::Stopped
     }
 
+    pub(super) fn is_paused_by_schedule(&self) -> bool {
+        self.lock().limits().min_priority().is_none()
+    }
+
     pub(super) fn has_connected(&self) -> bool {
         self.lock().last_connected.is_some()
     }
@@ -94,6 +118,11 @@ impl ChannelStatusCell {
         state.def = def.clone();
         state.loaded = loaded;
         state.fault = None;
+    }
+
+    /// Takes a definition that differs from the last only in its limits on traffic.
+    pub(super) fn set_traffic(&self, def: &Arc<ChannelDef>) {
+        self.lock().def = def.clone();
     }
 
     /// A channel that is only idle has no `reason`, and counts as healthy.
@@ -112,10 +141,24 @@ impl ChannelStatusCell {
         state.user = None;
         state.condition = None;
         state.has_logged_pause = false;
+        state.is_partner_absent = false;
     }
 
-    pub(super) fn set_connected(&self, user: Option<String>, certificate_expiry: Option<u64>) {
+    /// Says that the reason just given is no problem while the channel's schedule pauses it. Some
+    /// links exist only at certain hours.
+    pub(super) fn note_partner_absent(&self) {
+        self.lock().is_partner_absent = true;
+    }
+
+    pub(super) fn set_connected(
+        &self,
+        user: Option<String>,
+        certificate_expiry: Option<u64>,
+        has_parts: bool,
+    ) {
         let mut state = self.lock();
+        state.traffic = Some(Traffic::new(has_parts));
+        state.is_partner_absent = false;
         if state.certificate_expiry != certificate_expiry {
             state.certificate_expiry = certificate_expiry;
             if let Some(warning) = state.expiry_warning() {
@@ -128,6 +171,20 @@ impl ChannelStatusCell {
         state.refused_stranger = None;
         if state.last_connected.replace(Instant::now()).is_some() {
             state.reconnections += 1;
+        }
+    }
+
+    pub(super) fn end_connection(&self, reason: &CloseReason) {
+        let state = &mut *self.lock();
+        if let Some(traffic) = state.traffic.take()
+            && reason.kind == CloseKind::Lost
+        {
+            let partner = &state.def.partner;
+            let was_flapping = state.flapping.problem(partner).is_some();
+            state.flapping.note_lost(&traffic, partner, &reason.text);
+            if !was_flapping && let Some(problem) = state.flapping.problem(partner) {
+                tracing::warn!("{problem}");
+            }
         }
     }
 
@@ -180,9 +237,10 @@ impl ChannelStatusCell {
         }
     }
 
-    /// Records what an open connection reports. `moved` is what it has moved since its last report.
-    pub(super) fn update(&self, condition: Condition, moved: Tally, partner_clock_ahead_ms: i64) {
+    pub(super) fn update(&self, report: ConnectionReport) {
         let mut state = self.lock();
+        state.update_traffic(&report);
+        let ConnectionReport { condition, moved, partner_clock_ahead_ms, .. } = report;
         if condition != Condition::Resynchronising {
             state.set_skew(partner_clock_ahead_ms);
         }
@@ -199,7 +257,16 @@ impl ChannelStatusCell {
         }
     }
 
-    /// Returns the channel's row. Only the store knows `in_doubt`, so that is left at zero.
+    /// Estimates the seconds that a backlog of this many bytes of each priority needs to cross.
+    pub(super) fn backlog_seconds(&self, bytes: &[u64; Priority::COUNT]) -> Option<f64> {
+        let state = self.lock();
+        let traffic =
+            state.traffic.as_ref().filter(|_| state.channel_state == ChannelState::Running)?;
+        traffic.backlog_seconds(bytes, Instant::now())
+    }
+
+    /// Returns the channel's row. Only the store knows `in_doubt` and the backlog, so those are left
+    /// out.
     pub(super) fn row(&self) -> ChannelStatus {
         let state = self.lock();
         let def = &state.def;
@@ -208,7 +275,7 @@ impl ChannelStatusCell {
         // Once the retry is due, it is under way, and no time is shown.
         let until_retry =
             state.next_retry.and_then(|due| due.checked_duration_since(Instant::now()));
-        ChannelStatus {
+        let mut row = ChannelStatus {
             name: def.name.to_string(),
             kind: def.channel_type.as_str().into(),
             state: state.channel_state,
@@ -224,7 +291,11 @@ impl ChannelStatusCell {
             next_retry_s: until_retry.map(|wait| wait.as_millis() as f64 / 1000.0),
             reason: state.reason.clone().map(|reason| reason + refusal),
             exits: state.loaded.as_ref().map(|loaded| loaded.plan.status()).unwrap_or_default(),
-        }
+            ..ChannelStatus::default()
+        };
+        state.add_traffic(&mut row);
+        state.add_limits(&mut row);
+        row
     }
 }
 
@@ -233,6 +304,57 @@ fn refusal_suffix(refusal: &str) -> String {
 }
 
 impl State {
+    fn update_traffic(&mut self, report: &ConnectionReport) {
+        let is_idle = !report.progress.has_work && self.is_old_enough_to_show_pause();
+        let Some(traffic) = &mut self.traffic else { return };
+        if traffic.limits.hold != report.limits.hold {
+            match report.limits.hold {
+                Some(hold) => self.hold_log.info(&traffic::describe_hold(hold, &self.def)),
+                None => self.hold_log.info("the schedule now allows all messages"),
+            };
+        }
+        traffic.update(report, Instant::now());
+        self.flapping.observe(traffic, is_idle);
+    }
+
+    /// Without a connection, only this end's own limits are known.
+    fn limits(&self) -> TrafficLimits {
+        match &self.traffic {
+            Some(traffic) => traffic.limits,
+            None => self.def.traffic.limits_at(wall_clock()),
+        }
+    }
+
+    fn add_traffic(&self, row: &mut ChannelStatus) {
+        let Some(traffic) = &self.traffic else { return };
+        traffic.fill_in(row, Instant::now());
+        if row.state == ChannelState::Running {
+            let flapping = self.flapping.problem(&self.def.partner);
+            row.reason = traffic.ignored_schedule_problem(&self.def).or(flapping);
+        }
+    }
+
+    /// A channel that waits for its hours shows as idle, unless something else is wrong with it.
+    fn add_limits(&self, row: &mut ChannelStatus) {
+        let limits = self.limits();
+        row.max_rate = limits.max_rate;
+        let is_ignored = |traffic: &Traffic| traffic.ignored_schedule_problem(&self.def).is_some();
+        let Some(hold) = limits.hold.filter(|_| !self.traffic.as_ref().is_some_and(is_ignored))
+        else {
+            return;
+        };
+        let mut waiting = traffic::describe_hold(hold, &self.def);
+        let is_absent = self.is_partner_absent && self.refused_partner.is_none();
+        if hold.min_priority.is_none() && (row.state == ChannelState::Running || is_absent) {
+            row.state = ChannelState::Inactive;
+            if let Some(why) = row.reason.take().filter(|_| is_absent) {
+                waiting = format!("{waiting}; the channel is not connected at present ({why})");
+            }
+        }
+        row.waiting = Some(waiting);
+        row.waiting_until = hold.until.map(timestamp);
+    }
+
     fn is_waiting(&self) -> bool {
         matches!(self.channel_state, ChannelState::Inactive | ChannelState::Retrying)
     }

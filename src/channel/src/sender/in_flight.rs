@@ -10,13 +10,33 @@ pub struct InFlight {
     lanes: [VecDeque<SentMessage>; Lane::COUNT],
     messages: usize,
     bytes: usize,
+    /// The stored size of the messages in flight.
+    pub stored_bytes: u64,
+    /// The stored size of all the messages that have been confirmed.
+    pub stored_bytes_confirmed: u64,
 }
 
-struct SentMessage {
-    n: u64,
+#[derive(Clone, Copy)]
+pub struct SentMessage {
+    pub lane: Lane,
+    pub n: u64,
     /// The number of bytes that the message takes from the window.
-    size: usize,
-    body_len: usize,
+    pub size: usize,
+    pub body_len: usize,
+    /// The size of the content in the store, before the exits.
+    pub stored_len: usize,
+}
+
+impl SentMessage {
+    pub fn new(transfer: &Transfer, stored_len: usize) -> Self {
+        Self {
+            lane: transfer.lane(),
+            n: transfer.position.n,
+            size: transfer.size(),
+            body_len: transfer.message.content.body().len(),
+            stored_len,
+        }
+    }
 }
 
 impl InFlight {
@@ -28,15 +48,11 @@ impl InFlight {
         self.messages == 0
     }
 
-    pub fn add(&mut self, transfer: &Transfer) {
-        let sent = SentMessage {
-            n: transfer.position.n,
-            size: transfer.size(),
-            body_len: transfer.message.content.body().len(),
-        };
+    pub fn add(&mut self, sent: SentMessage) {
         self.messages += 1;
         self.bytes += sent.size;
-        self.lanes[transfer.lane().index()].push_back(sent);
+        self.stored_bytes += sent.stored_len as u64;
+        self.lanes[sent.lane.index()].push_back(sent);
     }
 
     /// Removes the messages of a lane up to and including `n`, and adds them to `tally`. Returns
@@ -47,9 +63,31 @@ impl InFlight {
         for sent in lane.drain(..=last) {
             self.messages -= 1;
             self.bytes -= sent.size;
+            self.stored_bytes -= sent.stored_len as u64;
+            self.stored_bytes_confirmed += sent.stored_len as u64;
             tally.add_message(sent.body_len);
         }
         true
+    }
+
+    /// Keeps only the messages of each of these lanes up to its `n`, and none of any other lane.
+    pub fn truncate(&mut self, last_kept: &[(Lane, u64)]) {
+        let mut through = [0; Lane::COUNT];
+        for &(lane, n) in last_kept {
+            through[lane.index()] = n;
+        }
+        for (lane, through) in self.lanes.iter_mut().zip(through) {
+            for dropped in lane.drain(lane.partition_point(|sent| sent.n <= through)..) {
+                self.messages -= 1;
+                self.bytes -= dropped.size;
+                self.stored_bytes -= dropped.stored_len as u64;
+            }
+        }
+    }
+
+    /// Returns the lane and the `n` of the last message of each lane.
+    pub fn last_positions(&self) -> impl Iterator<Item = (Lane, u64)> {
+        self.lanes.iter().filter_map(VecDeque::back).map(|last| (last.lane, last.n))
     }
 
     /// For each non-persistent lane, returns the `n` just before its first message in flight.
