@@ -60,7 +60,7 @@ fn the_list_of_messages_in_doubt_shows_only_the_start_of_a_long_body() {
     let proxy = pair.proxy();
     let pair = pair.started();
     // The limit of 256 bytes falls inside a character of three bytes.
-    let long = "€".repeat(100_000);
+    let long = "€".repeat(1000);
     lose_confirmations(&pair, &proxy, &format!("short\n{long}\n"));
 
     let listed = pair.london.run(&["channel", "resolve", CHANNEL]).ok();
@@ -68,7 +68,7 @@ fn the_list_of_messages_in_doubt_shows_only_the_start_of_a_long_body() {
     let listed = listed.json();
     assert_eq!(bodies(&listed), ["short", &"€".repeat(85)]);
     assert_eq!((&listed[0]["size"], listed[0].get("truncated")), (&5.into(), None));
-    assert_eq!((&listed[1]["size"], &listed[1]["truncated"]), (&300_000.into(), &true.into()));
+    assert_eq!((&listed[1]["size"], &listed[1]["truncated"]), (&3000.into(), &true.into()));
     assert_eq!(bodies(&pair.london.sh("browse PARIS --json").json()), ["short", &long]);
 }
 

@@ -108,7 +108,7 @@ fn close_and_wrong_answers_end_the_connection_and_lose_nothing() {
 fn growth_must_be_reserved_and_must_leave_room() {
     let pair =
         with_segment_exits(&[probe("A", "send = \"replace\", receive = \"replace\"")]).started();
-    pair.london.feed(&["put", "INBOX@PARIS"], &[0; 100_000]).ok();
+    pair.fill_a_segment();
     pair.london.await_state(
         "retrying",
         &["the output is longer than 65536 bytes; call `reserve` in the init hook"],

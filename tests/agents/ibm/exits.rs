@@ -311,9 +311,8 @@ fn on_a_client_channel_a_security_exit_gives_or_judges_the_credentials() {
 fn send_exits_have_the_space_that_they_reserve_and_receive_exits_undo_them() {
     let both = probes("send_receive_exits", &["A+", "B+"]);
     let pair = pair(&both, &both).started();
-    let large = "x".repeat(100_000) + "\n";
-    pair.send(&large);
-    pair.assert_delivered(&large);
+    pair.fill_a_segment();
+    pair.assert_delivered("full\n");
     let full = BTreeSet::from_iter(trace(&pair.london, &["full"]));
     assert_eq!(Vec::from_iter(full), ["A full 32668 of 32768", "B full 32768 of 32768"]);
     let started: Vec<_> =

@@ -10,7 +10,6 @@ fn every_address_of_a_name_is_tried() {
     for tls in ["tls = true", "tls = false"] {
         let mut pair = Pair::with(tls, tls);
         let port = pair.paris.port;
-        pair.paris.edit("0.0.0.0", "127.0.0.1");
         // The first address takes each call and hangs up, as a proxy with nothing behind it does.
         let first = TcpListener::bind(("127.0.0.2", port)).unwrap();
         std::thread::spawn(move || first.incoming().for_each(drop));

@@ -45,7 +45,7 @@ fn messages_below_the_minimum_priority_wait_and_can_be_cleared_or_sent_later() {
     pair.london.await_healthy();
 
     pair.london.await_depth("PARIS", 1);
-    pair.london.sh("queue clear PARIS --yes").ok();
+    pair.london.sh("queue clear PARIS --all").ok();
     pair.send("a\nb\n");
     pair.paris.edit(busy_hours, "");
     pair.paris.reload();

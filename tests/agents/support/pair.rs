@@ -85,6 +85,13 @@ impl Pair {
         self.london.feed(&["put", "INBOX@PARIS", "--lines"], lines.as_bytes()).ok();
     }
 
+    /// Sends the line "full" with a property that is larger than a segment. A large body would not
+    /// do, because it may be sent in parts that are smaller.
+    pub fn fill_a_segment(&self) {
+        let property = format!("padding={}", "x".repeat(100_000));
+        self.london.run(&["put", "INBOX@PARIS", "full", "--property", &property]).ok();
+    }
+
     pub fn send_non_persistent(&self, lines: &str) {
         self.london
             .feed(&["put", "INBOX@PARIS", "--lines", "--non-persistent"], lines.as_bytes())

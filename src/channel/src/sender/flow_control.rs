@@ -17,6 +17,9 @@ const LEAST_MAX_LIMIT: usize = 16 << 20;
 /// The limit grows to at most this many times what has really been in transit. A traffic shaper
 /// lets a first burst through at full speed, and that must not pass for the speed of the link.
 const MAX_GROWTH: usize = 4;
+/// A cut loses the bytes in buffers. So while a message continues after one cut, the limit allows
+/// only this much beyond what fills the network twice.
+const FRAGILE_QUEUE_BYTES: usize = 256 << 10;
 const PARTS_PER_LIMIT: usize = 4;
 const MIN_PART_SIZE: usize = 1 << 10;
 /// A broken connection loses the part that was arriving, so parts stay small on any network.
@@ -42,6 +45,8 @@ pub struct FlowControl {
     round_trip: Option<Duration>,
     /// When the last [`Purpose::RoundTrip`] ping was sent.
     measured_at: Option<Instant>,
+    /// The network has cut the message that is under way before.
+    pub is_fragile: bool,
 }
 
 struct Ping {
@@ -73,6 +78,7 @@ impl FlowControl {
             last_pong_at: now,
             round_trip: None,
             measured_at: None,
+            is_fragile: false,
         }
     }
 
@@ -163,7 +169,10 @@ impl FlowControl {
         } else {
             self.limit.max(ideal.min(in_transit.saturating_mul(MAX_GROWTH)))
         };
-        self.limit = limit.clamp(MIN_LIMIT, self.max_limit);
+        let fills_network = (in_transit as f64 * round_trip.div_duration_f64(elapsed)) as usize;
+        let max_if_fragile = self.is_fragile.then(|| 2 * fills_network + FRAGILE_QUEUE_BYTES);
+        self.limit =
+            limit.min(max_if_fragile.unwrap_or(usize::MAX)).clamp(MIN_LIMIT, self.max_limit);
     }
 
     fn is_measurement_due(&self, now: Instant) -> bool {
@@ -235,6 +244,16 @@ mod tests {
                 let case = format!("{rate} B/s, {round_trip_millis} ms: {share}, {wait:?}");
                 assert!(share > 0.97 && wait < Duration::from_secs(1), "{case}");
             }
+        }
+    }
+
+    #[test]
+    fn a_fragile_network_is_kept_full_with_little_to_lose() {
+        for round_trip_millis in [0, 50] {
+            let mut network = Network::new();
+            network.flow.is_fragile = true;
+            let (share, wait) = network.run(10e6, round_trip_millis);
+            assert!(share > 0.97 && wait < Duration::from_millis(100), "{share}, {wait:?}");
         }
     }
 

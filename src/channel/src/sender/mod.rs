@@ -341,7 +341,10 @@ impl Sender {
         let mut frames = Vec::new();
         let mut last_sent = BTreeMap::new();
         let messages_before = self.in_flight.amount().messages;
-        frames.extend(self.flow_control.as_mut().and_then(|flow| flow.before_sending(now)));
+        if let Some(flow_control) = &mut self.flow_control {
+            flow_control.is_fragile = self.outbox.is_continuing();
+            frames.extend(flow_control.before_sending(now));
+        }
         while self.has_room()
             && self.flow_control.as_ref().is_none_or(|flow| flow.has_room(now))
             && let Some(priority) = self.outbox.next_priority(|next| self.rejects.lets_pass(next))

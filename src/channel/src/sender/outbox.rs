@@ -177,6 +177,12 @@ impl Outbox {
         Some(TransferStatus { bytes: under_way.sent_len() as u64, size })
     }
 
+    /// Whether a message that an earlier connection began is under way.
+    pub fn is_continuing(&self) -> bool {
+        let Some(Resumption::Continued { position, .. }) = self.resumption else { return false };
+        self.under_way().any(|under_way| under_way.message.n == position.n)
+    }
+
     /// Returns how much of the stored content of the messages under way has been sent.
     pub fn stored_bytes_sent(&self) -> u64 {
         self.under_way().map(|under_way| under_way.stored_share(under_way.sent_len())).sum()

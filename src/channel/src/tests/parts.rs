@@ -96,10 +96,17 @@ fn an_urgent_message_passes_the_exits_and_the_network_ahead_of_a_large_one() {
         Input::Exit(ExitReply::Messages(MessageVerdicts { verdicts: vec![Ok(None)], stop: None }))
     };
     let large = |n| message(n, 4, &[0; MAX_MESSAGE_SIZE]);
-    sender.event(SenderEvent::Fetched(vec![large(1), large(2), large(3)]));
+    sender.event(SenderEvent::Fetched(vec![large(1), large(2)]));
     let actions = sender.handle(passes()).unwrap();
     assert!(requests(&actions).is_empty(), "a message is not in doubt before its last part");
     sender.handle(passes()).unwrap();
+    // This message must wait for the exits, since the one before it still fills the window.
+    assert!(
+        sender
+            .event(SenderEvent::Fetched(vec![large(3)]))
+            .iter()
+            .all(|action| !matches!(action, Action::Exit(_)))
+    );
 
     let actions = sender.event(SenderEvent::Fetched(vec![message(4, 9, b"urgent")]));
     let Some(Action::Exit(ExitCall::Messages(batch))) = actions.first() else {
