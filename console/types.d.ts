@@ -29,6 +29,19 @@ type Channel = {
   next_retry_s: number | null;
   /** Why the channel is not transferring messages. Null if the channel is healthy. */
   reason: string | null;
+  transfer: Transfer | null;
+  /** How many bytes per second have crossed in the last 5 seconds, in the direction of the messages and after exits. Null unless the channel is connected to a partner. */
+  bytes_per_s: number | null;
+  /** The limit on `bytes_per_s` that is in force, from either end. Null if there is none. */
+  max_rate: number | null;
+  /** The network's round-trip time, in seconds. Null if it has not been measured. */
+  round_trip_s: number | null;
+  /** An estimate of how many seconds the waiting messages need to cross at the current rate. Null at a receiving end, and while no messages are moving. */
+  backlog_s: number | null;
+  /** Says which messages are waiting because of a `schedule`, and until when. Null if none have to wait. This is not a problem, so the channel stays healthy. */
+  waiting: string | null;
+  /** When the wait that `waiting` describes ends. Null if there is no wait, or if it never ends. */
+  waiting_until: string | null;
   /** The exits that are loaded for the channel. If the channel is not connected, these are the exits that its next connection will use. */
   exits: Array<Exit>;
 };
@@ -380,6 +393,14 @@ type Subscription = {
   oldest_age_s: number | null;
   /** How many consumers are attached. Null for a subscription that is defined in the configuration. */
   consumers: number | null;
+};
+
+/** The progress of a large message. */
+type Transfer = {
+  /** How many bytes of the body have been sent or received, including on earlier connections. */
+  bytes: number;
+  /** The size of the body in bytes, after the sending end's message exits. */
+  size: number;
 };
 
 /** The user that the request is authenticated as. */
