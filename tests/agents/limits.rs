@@ -72,6 +72,22 @@ fn a_partner_that_ignores_the_window_is_dropped() {
 }
 
 #[test]
+fn a_partner_that_asks_for_replies_and_never_reads_them_is_dropped() {
+    let pair = start_paris_with_little_memory("tls = false");
+    let ping = frame(21, &[]);
+    let clock = frame(129, &[number(4, 1)]);
+    for request in [ping, clock] {
+        let mut stream = connect(&pair.paris);
+        stream.write_all(&opening_with(&number(19, 1))).unwrap();
+        pair.paris.await_state("running", &[]);
+        let requests = data(&request.repeat(8000));
+        assert!((0..10_000).any(|_| stream.write_all(&requests).is_err()));
+        pair.paris.await_state("inactive", &["is not reading"]);
+    }
+    assert_serves_its_partner(pair);
+}
+
+#[test]
 fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
     let pair = start_paris_with_little_memory("");
     let connect_locally = |then: &[u8]| {

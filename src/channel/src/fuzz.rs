@@ -145,7 +145,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
     };
     let part = |data: &'static str| Frame::Part(priority, data.into());
     let hold = Some(Hold { min_priority: priority.next_higher(), until: Some(1) });
-    let limits = Frame::Limits(TrafficLimits { max_rate: Some(2000), hold });
+    let limits = Frame::Limits(TrafficLimits { max_rate: Some(2000), hold, schedules: 1 });
     let is_cut = vec![Frame::Ping(None), resync.clone(), limits.clone(), begin(1, 0), part("abc")];
     let continues = vec![
         resync,

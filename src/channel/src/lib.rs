@@ -30,4 +30,5 @@ pub use link::{Condition, Input, Link, SharedMemory};
 pub use output::{Action, Tally};
 pub use partial_store::PartialStore;
 pub use progress::{Progress, Resumption};
+pub use sender::max_in_transit;
 pub use window_pool::Pool;

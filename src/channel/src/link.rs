@@ -185,6 +185,14 @@ impl Link {
         self.limits().max_rate.filter(|_| self.def.sends() || !self.has_parts)
     }
 
+    /// Tells the link how many bytes the send exits have made of the frames up to the next ping. A
+    /// driver with such exits calls this for each ping, before it passes on the pong.
+    pub fn note_ping_packed(&mut self, wire_len: usize) {
+        if let Role::Sender(sender) = &mut self.role {
+            sender.note_ping_packed(wire_len);
+        }
+    }
+
     pub fn progress(&self) -> Progress {
         let progress = self.role.end().progress();
         // A message that is not sent in parts shows only as a frame that takes long to arrive.

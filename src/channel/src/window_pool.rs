@@ -130,7 +130,8 @@ impl WindowShare {
             || total.borrowed_parts > FULL_WINDOWS * PARTS_PER_WINDOW
     }
 
-    /// Notes that the connection holds no more than [`MIN_WINDOW`] admits, and needs no share.
+    /// Notes that the connection needs no share, because the whole messages that it holds are no
+    /// more than [`MIN_WINDOW`] admits. The pool never counts messages that are under way in parts.
     pub fn withdraw(&mut self) {
         self.earned = Some(Tally::default());
         self.is_withdrawn = true;

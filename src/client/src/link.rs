@@ -24,7 +24,8 @@ const WINDOW: usize = 16 << 20;
 /// of tiny puts in flight too.
 const PUT_OVERHEAD: usize = 1024;
 const CONNECTION_LOST: &str = "lost the connection to the agent, which may have stopped or closed \
-                               its store; check the agent's log for the cause";
+                               its store; check the agent's log, and the network if the agent is \
+                               on another host";
 const RUNTIME_ENDED: &str = "the Tokio runtime that was running the connection has shut down";
 
 /// Waits for the transport under the stream to end, and returns the cause if it knows one.

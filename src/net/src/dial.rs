@@ -1,6 +1,7 @@
 //! Trying each address of a partner until one of them completes the handshake.
 
 use crate::handshake::TIMEOUT;
+use crate::proxy::ProxyError;
 use crate::transport::{Transport, TransportError};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::collections::VecDeque;
@@ -81,7 +82,9 @@ pub async fn dial<T, F: Future<Output = Result<T, Closed>>>(
                 Ok(connection) => return Ok(connection),
                 Err(closed) => (Stage::Handshake, closed.reason().to_string()),
             },
-            Err(error @ TransportError::Io(_)) => (Stage::Unreachable, error.to_string()),
+            Err(
+                error @ (TransportError::Io(_) | TransportError::Proxy(ProxyError::Unreachable(_))),
+            ) => (Stage::Unreachable, error.to_string()),
             Err(error) => (Stage::Refused, error.to_string()),
         };
         debug!("the connection to {} failed: {why}", candidate.endpoint);

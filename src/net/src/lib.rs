@@ -5,7 +5,7 @@ mod dial;
 pub mod exits;
 pub mod frames;
 pub mod handshake;
-mod proxy;
+pub mod proxy;
 pub mod tls;
 pub mod transport;
 pub mod tunnel;

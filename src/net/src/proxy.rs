@@ -23,13 +23,22 @@ const TARGET_REMEDY: &str =
 const KIND_REMEDY: &str = "check the address in `proxy`, and whether it should start with http:// \
                            or socks5://";
 
-/// Makes a new connection to the proxy into a tunnel to `target`. An error gives the proxy's
-/// answer, and a remedy.
+/// Why a proxy has opened no tunnel. The text gives the proxy's answer, and a remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum ProxyError {
+    /// The proxy would open the tunnel, but cannot reach the partner.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// Makes a new connection to the proxy into a tunnel to `target`.
 pub(crate) async fn open_tunnel(
     tcp: &mut TcpStream,
     proxy: &ProxyDef,
     target: &Endpoint,
-) -> Result<(), String> {
+) -> Result<(), ProxyError> {
     let login = proxy.login.as_ref();
     let opening = async {
         match proxy.protocol {
@@ -38,11 +47,11 @@ pub(crate) async fn open_tunnel(
         }
     };
     timeout(ANSWER_TIMEOUT, opening).await.unwrap_or_else(|_| {
-        Err(format!(
-            "the proxy did not answer within {}; check that it is working, and that it can reach \
-             the partner",
+        Err(ProxyError::Unreachable(format!(
+            "the proxy did not answer within {}; check that it can reach the partner, and whether \
+             `proxy` should start with http:// or socks5://",
             duration(ANSWER_TIMEOUT)
-        ))
+        )))
     })
 }
 
@@ -50,16 +59,17 @@ async fn http_connect(
     tcp: &mut TcpStream,
     login: Option<&ProxyLogin>,
     target: &Endpoint,
-) -> Result<(), String> {
+) -> Result<(), ProxyError> {
     let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
     if let Some(ProxyLogin { user, password }) = login {
         let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
         request = request.header(PROXY_AUTHORIZATION, format!("Basic {encoded}"));
     }
-    let request = request.body(String::new()).map_err(|error| error.to_string())?;
-    let response = exchange(tcp, request)
-        .await
-        .map_err(|error| format!("the proxy gave no HTTP answer ({error}); {KIND_REMEDY}"))?;
+    let request =
+        request.body(String::new()).map_err(|error| ProxyError::Refused(error.to_string()))?;
+    let response = exchange(tcp, request).await.map_err(|error| {
+        ProxyError::Refused(format!("the proxy gave no HTTP answer ({error}); {KIND_REMEDY}"))
+    })?;
     let status = response.status();
     if status.is_success() {
         return Ok(());
@@ -71,7 +81,13 @@ async fn http_connect(
     let is_about_login =
         matches!(status, StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED);
     let remedy = if is_about_login { LOGIN_REMEDY } else { TARGET_REMEDY };
-    Err(format!("the proxy answered \"{} {:.200}\"; {remedy}", status.as_u16(), printable(&phrase)))
+    let why =
+        format!("the proxy answered \"{} {:.200}\"; {remedy}", status.as_u16(), printable(&phrase));
+    Err(if status.is_server_error() {
+        ProxyError::Unreachable(why)
+    } else {
+        ProxyError::Refused(why)
+    })
 }
 
 /// Sends one request, and returns the head of the response. The partner never speaks first, so no
@@ -93,7 +109,7 @@ async fn socks5_connect(
     tcp: &mut TcpStream,
     login: Option<&ProxyLogin>,
     target: &Endpoint,
-) -> Result<(), String> {
+) -> Result<(), ProxyError> {
     use tokio_socks::Error;
     let target = (target.host.as_str(), target.port);
     let connected = match login {
@@ -104,13 +120,20 @@ async fn socks5_connect(
     };
     connected.map(drop).map_err(|error| match error {
         Error::Io(_) | Error::InvalidResponseVersion | Error::InvalidReservedByte => {
-            format!("the proxy gave no SOCKS5 answer ({error}); {KIND_REMEDY}")
+            ProxyError::Refused(format!("the proxy gave no SOCKS5 answer ({error}); {KIND_REMEDY}"))
         }
         Error::NoAcceptableAuthMethods
         | Error::AuthorizationRequired
         | Error::PasswordAuthFailure(_) => {
-            format!("the proxy answered \"{error}\"; {LOGIN_REMEDY}")
+            ProxyError::Refused(format!("the proxy answered \"{error}\"; {LOGIN_REMEDY}"))
         }
-        _ => format!("the proxy answered \"{error}\"; {TARGET_REMEDY}"),
+        Error::NetworkUnreachable
+        | Error::HostUnreachable
+        | Error::ConnectionRefused
+        | Error::TtlExpired
+        | Error::GeneralSocksServerFailure => {
+            ProxyError::Unreachable(format!("the proxy answered \"{error}\"; {TARGET_REMEDY}"))
+        }
+        _ => ProxyError::Refused(format!("the proxy answered \"{error}\"; {TARGET_REMEDY}")),
     })
 }

@@ -1,6 +1,6 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
-use crate::proxy;
+use crate::proxy::{self, ProxyError};
 use crate::tls::{self, Certificates, PeerCertificate, Tls};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
@@ -52,8 +52,8 @@ pub enum TransportError {
     NoTls,
     #[error("{0}")]
     Tls(FailedHandshake),
-    #[error("{0}")]
-    Proxy(String),
+    #[error(transparent)]
+    Proxy(ProxyError),
 }
 
 /// A failed TLS handshake, with what it revealed about the other end.

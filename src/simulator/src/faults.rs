@@ -125,7 +125,7 @@ impl World {
                 let hold = self.rng.bool().then_some(Hold { min_priority, until: None });
                 let max_rate = self.rng.bool().then(|| self.rng.u64(MIN_RATE..100_000));
                 let end = &mut self.channels[channel].ends[self.rng.usize(..2)];
-                end.limits = TrafficLimits { max_rate, hold };
+                end.limits = TrafficLimits { max_rate, hold, schedules: 1 };
                 let endpoint = end.endpoint?;
                 self.drive(endpoint, Input::Tick);
             }

@@ -129,14 +129,14 @@ fn a_seed_replays_its_run() {
 fn each_broken_rule_is_caught() {
     // Each search starts at a seed that is known to catch the rule, and goes on if it no longer does.
     let cases = [
-        (Rule::SendOnlySynced, Violation::Lost, 6),
-        (Rule::PassOverNothing, Violation::Lost, 14),
-        (Rule::SettleWithMark, Violation::Repeated, 3),
+        (Rule::SendOnlySynced, Violation::Lost, 7),
+        (Rule::PassOverNothing, Violation::Lost, 235),
+        (Rule::SettleWithMark, Violation::Repeated, 7),
         (Rule::KeepUntilConfirmed, Violation::Lost, 0),
-        (Rule::ShutOutOld, Violation::Repeated, 462),
-        (Rule::HoldInDoubt, Violation::TwoFates, 31),
+        (Rule::ShutOutOld, Violation::Repeated, 485),
+        (Rule::HoldInDoubt, Violation::TwoFates, 41),
         (Rule::CommitAsOne, Violation::Lost, 1),
-        (Rule::ResumeOnlyIfSame, Violation::Altered, 0),
+        (Rule::ResumeOnlyIfSame, Violation::Altered, 64),
     ];
     for (rule, expected, known_seed) in cases {
         let is_caught = |seed, broken_rule| {

@@ -38,6 +38,18 @@ fn proxy_that_answers(answer: &'static [u8]) -> u16 {
 }
 
 #[test]
+fn a_partner_that_a_proxy_cannot_reach_is_no_problem_outside_the_channels_hours() {
+    let port = proxy_that_answers(b"HTTP/1.1 503 Service Unavailable\r\n\r\n");
+    let keys = format!("proxy = \"http://127.0.0.1:{port}\"\nschedule = [{{ paused = true }}]");
+    let mut pair = Pair::with(&keys, "");
+    pair.london.start();
+    until("the proxy has answered", || {
+        pair.london.channel()["waiting"].as_str().is_some_and(|text| text.contains("\"503 Service"))
+    });
+    assert!(pair.london.channel()["reason"].is_null());
+}
+
+#[test]
 fn a_proxy_that_refuses_or_hangs_shows_in_the_status_with_its_answer() {
     let cases: [(&str, &[u8], &str); 6] = [
         ("http", b"", "did not answer within 10 s"),

@@ -113,6 +113,21 @@ fn an_urgent_message_passes_large_ones_and_the_status_shows_their_progress() {
 }
 
 #[test]
+fn an_urgent_message_passes_data_that_does_not_compress_after_data_that_does() {
+    let keys = "send_receive_exits = [\"compress\"]\nmax_rate = \"20kB/s\"";
+    let (pair, line) = pair_on_line(keys, keys, LineState::default());
+    let zeros = vec![0; 4 * MIB];
+    pair.london.feed(&["put", "INBOX@PARIS"], &zeros).ok();
+    put_large(&pair.london, 3 * MIB);
+    assert_arrives(&pair.paris, &zeros);
+    await_transfer(&pair.london);
+    let sent = pair.london.channel()["transfer"]["bytes"].as_u64().unwrap() as usize;
+    assert!(sent < line.state().bytes + MIB / 4, "{sent} bytes have been sent or wait in buffers");
+    pair.london.sh("put INBOX@PARIS urgent --priority 9").ok();
+    assert_arrives(&pair.paris, b"urgent");
+}
+
+#[test]
 fn a_channel_that_keeps_reconnecting_and_delivers_nothing_is_unhealthy() {
     let old_partner = LineState { hides_parts: true, ..cut_after(MIB) };
     let (pair, line) = pair_on_line("tls = false", "tls = false", old_partner);

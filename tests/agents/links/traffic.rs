@@ -102,6 +102,18 @@ fn a_pause_hides_no_fault_of_the_configuration() {
 }
 
 #[test]
+fn with_a_schedule_at_each_end_the_time_is_only_the_earliest() {
+    let set = |day| {
+        format!(
+            "time_zone = \"UTC\"\nschedule = [{{ days = \"{day}\", min_priority = 9 }}, {{ min_priority = 1 }}]"
+        )
+    };
+    let pair = Pair::with(&set("Mon"), &set("Tue")).started();
+    pair.london.await_state("running", &[]);
+    await_waiting(&pair.london, &["until at least"]);
+}
+
+#[test]
 fn a_receiver_enforces_what_it_can_on_a_sender_that_is_too_old_for_limits() {
     let old_partner = LineState { hides_parts: true, ..LineState::default() };
     let (pair, _line) = pair_on_line("tls = false", &format!("tls = false\n{PAUSED}"), old_partner);
@@ -118,6 +130,21 @@ fn a_receiver_enforces_what_it_can_on_a_sender_that_is_too_old_for_limits() {
 }
 
 #[test]
+fn a_limited_sender_stops_without_loss_though_its_receiver_is_too_old_for_flow_control() {
+    let old_partner = LineState { hides_parts: true, ..LineState::default() };
+    let (pair, _line) =
+        pair_on_line("tls = false\nmax_rate = \"10kB/s\"", "tls = false", old_partner);
+    let lines = numbered_lines(1..=3000);
+    pair.send_non_persistent(&lines);
+    until("some have arrived", || pair.paris.depth("INBOX") > 0);
+    pair.london.run(&["channel", "stop", CHANNEL]).ok();
+    pair.london.edit("max_rate = \"10kB/s\"", "");
+    pair.london.reload();
+    pair.london.run(&["channel", "start", CHANNEL]).ok();
+    pair.assert_delivered(&lines);
+}
+
+#[test]
 fn a_bad_value_is_refused_with_its_line_and_shows_no_password() {
     let cases = [
         ("max_rate = \"2Mbit/s\"", "may mean bits"),
@@ -126,6 +153,7 @@ fn a_bad_value_is_refused_with_its_line_and_shows_no_password() {
         ("proxy = \"ann:sesame@proxy.example:3128\"", "expected http://HOST:PORT"),
         ("proxy = \"http://ann:sesame@proxy.example:3128", "not valid TOML"),
         ("proxy = { env = \"http://ann:sesame@proxy.example:3128\" }", "the URL itself"),
+        ("porxy = \"http://ann:sesame@10.0.0.1:3128\"", "did you mean `proxy`"),
         ("proxy = { env = \"XMITQ_TEST_UNSET\" }", "is not set"),
     ];
     let pair = Pair::new();

@@ -3,10 +3,13 @@
 //! Bytes that have been written wait in the buffers of the socket and of the path, and nothing can
 //! overtake them there. So the sending end follows each part with a ping, and sees from the pong
 //! how long the part has taken. It then keeps only as many bytes in transit as fill the network.
+//!
+//! Send exits may compress. Bytes count in full until the driver reports what the exits have made of
+//! them, so data that does not compress cannot flood the buffers after data that does.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use xmitq_core::wire::Frame;
+use xmitq_core::wire::{Frame, Window};
 
 /// The limit aims to make bytes wait this long in buffers. An urgent message waits as long.
 const TARGET_QUEUE_TIME: Duration = Duration::from_millis(500);
@@ -31,6 +34,11 @@ const REMEASURE_INTERVAL: Duration = Duration::from_secs(300);
 /// is congested. The round trip is then measured this often.
 const REMEASURE_INTERVAL_AT_MIN_LIMIT: Duration = Duration::from_secs(10);
 
+/// Returns the most bytes that flow control ever lets be in transit.
+pub fn max_in_transit(window: Window) -> usize {
+    window.bytes.max(LEAST_MAX_LIMIT)
+}
+
 pub struct FlowControl {
     limit: usize,
     initial_limit: usize,
@@ -40,6 +48,10 @@ pub struct FlowControl {
     sent_since_ping: usize,
     /// The pings that have no pong yet, oldest first.
     pings: VecDeque<Ping>,
+    /// How many of `pings` have been through the send exits.
+    packed_count: usize,
+    /// The factor by which the send exits have lately shrunk the data, within what parts allow for.
+    compression: f64,
     last_pong_at: Instant,
     /// The round trip while none of this channel's bytes are waiting in buffers.
     round_trip: Option<Duration>,
@@ -60,21 +72,24 @@ struct Ping {
 enum Purpose {
     /// The ping crosses an empty network, to measure the round trip.
     RoundTrip,
-    /// The ping follows this many bytes in transit, to measure their rate.
-    Rate { in_transit: usize },
+    /// The ping follows `in_transit` bytes, to measure their rate. The send exits have since found
+    /// that `saved` of those bytes need not cross.
+    Rate { in_transit: usize, saved: usize },
     /// The ping was sent under another `max_rate`, so its time means nothing now.
     Outdated,
 }
 
 impl FlowControl {
-    pub fn new(window_bytes: usize, now: Instant) -> Self {
+    pub fn new(max_limit: usize, now: Instant) -> Self {
         Self {
             limit: INITIAL_LIMIT,
             initial_limit: INITIAL_LIMIT,
-            max_limit: window_bytes.max(LEAST_MAX_LIMIT),
+            max_limit,
             in_transit: 0,
             sent_since_ping: 0,
             pings: VecDeque::new(),
+            packed_count: 0,
+            compression: 1.0,
             last_pong_at: now,
             round_trip: None,
             measured_at: None,
@@ -87,8 +102,11 @@ impl FlowControl {
         self.limit
     }
 
+    /// Each part is compressed by itself, so data that compresses well gets larger parts. No part
+    /// is larger than the limit.
     pub fn part_size(&self) -> usize {
-        (self.limit / PARTS_PER_LIMIT).clamp(MIN_PART_SIZE, MAX_PART_SIZE)
+        (((self.limit / PARTS_PER_LIMIT) as f64 * self.compression) as usize)
+            .clamp(MIN_PART_SIZE, MAX_PART_SIZE)
     }
 
     pub fn round_trip(&self) -> Option<Duration> {
@@ -140,36 +158,58 @@ impl FlowControl {
         (self.sent_since_ping >= self.part_size()).then(|| {
             // Any bytes beyond the limit were sent long ago, and say nothing about the rate.
             let in_transit = self.in_transit.min(self.limit + self.part_size());
-            self.ping(Purpose::Rate { in_transit }, now)
+            self.ping(Purpose::Rate { in_transit, saved: 0 }, now)
         })
+    }
+
+    /// Takes the size on the wire of the data before the next ping to have passed the send exits.
+    pub fn note_packed(&mut self, wire_len: usize) {
+        let Some(ping) = self.pings.get_mut(self.packed_count) else { return };
+        if ping.purpose != Purpose::RoundTrip {
+            let factor = ping.bytes as f64 / wire_len.max(1) as f64;
+            self.compression = factor.clamp(1.0, PARTS_PER_LIMIT as f64);
+        }
+        let saving = ping.bytes.saturating_sub(wire_len);
+        ping.bytes -= saving;
+        self.in_transit -= saving;
+        for ping in self.pings.range_mut(self.packed_count..) {
+            if let Purpose::Rate { saved, .. } = &mut ping.purpose {
+                *saved += saving;
+            }
+        }
+        self.packed_count += 1;
     }
 
     /// Takes the reply to the oldest ping. Returns false if no ping awaits one.
     pub fn handle_pong(&mut self, now: Instant) -> bool {
         let Some(Ping { sent_at, bytes, purpose }) = self.pings.pop_front() else { return false };
+        self.packed_count = self.packed_count.saturating_sub(1);
         self.in_transit -= bytes;
         self.last_pong_at = now;
         let elapsed = (now - sent_at).max(Duration::from_micros(1));
         match purpose {
             Purpose::RoundTrip => self.round_trip = Some(elapsed),
-            Purpose::Rate { in_transit } => self.adjust_limit(in_transit, elapsed),
+            Purpose::Rate { in_transit, saved } => {
+                self.adjust_limit(in_transit, in_transit.saturating_sub(saved), elapsed);
+            }
             Purpose::Outdated => {}
         }
         true
     }
 
     /// Moves the limit towards the amount that would have taken the target time to arrive.
-    fn adjust_limit(&mut self, in_transit: usize, elapsed: Duration) {
+    /// `in_transit` is what counted towards the limit, and `crossed` is what that took on the wire.
+    fn adjust_limit(&mut self, in_transit: usize, crossed: usize, elapsed: Duration) {
         let round_trip = self.round_trip.unwrap_or(elapsed).min(elapsed);
         self.round_trip = Some(round_trip);
         let target = round_trip + TARGET_QUEUE_TIME.max(round_trip / 2);
-        let ideal = (in_transit as f64 * target.div_duration_f64(elapsed)) as usize;
+        let ideal = (crossed as f64 * target.div_duration_f64(elapsed)) as usize;
         let limit = if elapsed > target {
             ideal
         } else {
             self.limit.max(ideal.min(in_transit.saturating_mul(MAX_GROWTH)))
         };
-        let fills_network = (in_transit as f64 * round_trip.div_duration_f64(elapsed)) as usize;
+        let fills_network = (crossed as f64 * round_trip.div_duration_f64(elapsed)) as usize;
         let max_if_fragile = self.is_fragile.then(|| 2 * fills_network + FRAGILE_QUEUE_BYTES);
         self.limit =
             limit.min(max_if_fragile.unwrap_or(usize::MAX)).clamp(MIN_LIMIT, self.max_limit);
@@ -199,12 +239,20 @@ mod tests {
         /// When the last byte that has been sent will have left the buffers.
         busy_until: Instant,
         pongs: VecDeque<Instant>,
+        /// The factor by which a send exit shrinks the data.
+        compression: usize,
     }
 
     impl Network {
         fn new() -> Self {
             let now = Instant::now();
-            Self { flow: FlowControl::new(16 << 20, now), now, busy_until: now, pongs: [].into() }
+            Self {
+                flow: FlowControl::new(16 << 20, now),
+                now,
+                busy_until: now,
+                pongs: [].into(),
+                compression: 1,
+            }
         }
 
         /// Runs for a minute. Returns the share of the rate that was used, and the longest time that
@@ -217,14 +265,17 @@ mod tests {
             while self.now - started < Duration::from_secs(60) {
                 self.busy_until = self.busy_until.max(self.now);
                 if self.flow.before_sending(self.now).is_some() {
+                    self.flow.note_packed(0);
                     self.pongs.push_back(self.busy_until + round_trip);
                 }
                 while self.flow.has_room(self.now) {
                     let part = self.flow.part_size();
-                    sent += part;
+                    let wire_len = part / self.compression;
+                    sent += wire_len;
                     longest_wait = longest_wait.max(self.busy_until - self.now);
-                    self.busy_until += Duration::from_secs_f64(part as f64 / rate);
+                    self.busy_until += Duration::from_secs_f64(wire_len as f64 / rate);
                     assert!(self.flow.record_sent(part, self.now).is_some());
+                    self.flow.note_packed(wire_len);
                     self.pongs.push_back(self.busy_until + round_trip);
                 }
                 self.now = self.now.max(self.pongs.pop_front().expect("the sender is stuck"));
@@ -244,6 +295,17 @@ mod tests {
                 let case = format!("{rate} B/s, {round_trip_millis} ms: {share}, {wait:?}");
                 assert!(share > 0.97 && wait < Duration::from_secs(1), "{case}");
             }
+        }
+    }
+
+    #[test]
+    fn data_that_does_not_compress_floods_nothing_after_data_that_does() {
+        for round_trip_millis in [0, 600] {
+            let mut network = Network { compression: 20, ..Network::new() };
+            assert!(network.run(32e3, round_trip_millis).0 > 0.95);
+            network.compression = 1;
+            let (share, wait) = network.run(32e3, round_trip_millis);
+            assert!(share > 0.95 && wait < Duration::from_millis(1500), "{share}, {wait:?}");
         }
     }
 

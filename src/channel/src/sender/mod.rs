@@ -6,6 +6,8 @@ mod in_flight;
 mod outbox;
 mod rejects;
 
+pub use flow_control::max_in_transit;
+
 use crate::delay::Delay;
 use crate::end::End;
 use crate::exit_stage::{MessageExitStage, Processed};
@@ -27,6 +29,10 @@ use xmitq_core::wire::{CloseReason, Frame, TrafficLimits, Window};
 use xmitq_handshake::{Terms, fault, unexpected_frame, violation};
 use xmitq_manager::{Rejected, SenderEvent, SenderRequest};
 use xmitq_store::Limit;
+
+/// Without flow control, a sender with `max_rate` has at most this many seconds' worth in flight. A
+/// pause or a stop could otherwise wait for minutes behind what counts as sent.
+const SECONDS_IN_FLIGHT_AT_MAX_RATE: u64 = 2;
 
 /// Fetched messages pass through `exit_stage`, `outbox` and `in_flight`, unless they are rejected.
 pub struct Sender {
@@ -83,7 +89,9 @@ impl Sender {
             is_finishing: false,
             exit_stage: MessageExitStage::new(&def),
             outbox: Outbox::default(),
-            flow_control: terms.has_parts.then(|| FlowControl::new(terms.window.bytes, now)),
+            flow_control: terms
+                .has_parts
+                .then(|| FlowControl::new(max_in_transit(terms.window), now)),
             in_flight: InFlight::default(),
             stored_bytes_sent: 0,
             rejects: Rejects::new(def.put_retry_interval),
@@ -245,6 +253,12 @@ impl Sender {
             && self.is_settled()
     }
 
+    pub fn note_ping_packed(&mut self, wire_len: usize) {
+        if let Some(flow_control) = &mut self.flow_control {
+            flow_control.note_packed(wire_len);
+        }
+    }
+
     pub fn idle_deadline(&self) -> Option<Instant> {
         self.idle_timer.deadline()
     }
@@ -257,7 +271,12 @@ impl Sender {
     }
 
     fn window(&self) -> Window {
-        self.our_window.min(self.their_window)
+        let mut window = self.our_window.min(self.their_window);
+        if let Some(rate) = self.limits.max_rate.filter(|_| self.flow_control.is_none()) {
+            let bytes = rate.saturating_mul(SECONDS_IN_FLIGHT_AT_MAX_RATE);
+            window.bytes = window.bytes.min(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        window
     }
 
     fn has_room(&self) -> bool {
@@ -476,7 +495,8 @@ impl End for Sender {
         self.partner_paused_since
     }
 
-    /// The messages in flight take no memory here, so only the unsent ones need to go.
+    /// The messages in flight take no memory here, so only the unsent ones need to go. A message
+    /// that is under way stays, so that it need not start again.
     fn give_back(&mut self, _kept: Window, out: &mut Output) -> bool {
         if self.is_streaming() {
             self.release_unsent(out);

@@ -216,6 +216,7 @@ fn the_stricter_hold_applies_and_releases_what_has_not_begun() {
     let hold = |min_priority| TrafficLimits {
         max_rate: None,
         hold: Some(Hold { min_priority, until: None }),
+        schedules: 1,
     };
     let mut sender = sender("", Vec::new());
     let large = |n| message(n, 4, &[0; 50_000]);

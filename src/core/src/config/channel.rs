@@ -137,6 +137,12 @@ impl ChannelType {
         let other_end_keys =
             if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
         table.forbid(other_end_keys, &what)?;
+        if let Some(item) = table.get(key::PROXY).filter(|_| !table.has(key::CONNECT)) {
+            return Err(item.key_place.error(
+                "`proxy` does not apply to a channel that has no `connect`",
+                "set `proxy` at the end that opens the connection",
+            ));
+        }
         if kind == Self::Sender {
             table.required(key::CONNECT, "`connect = \"paris.example:1414\"`")?;
         } else if kind == Self::Receiver {

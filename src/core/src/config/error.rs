@@ -133,7 +133,9 @@ impl Place {
 
 fn may_contain_secret(line: &str) -> bool {
     let line = line.to_lowercase();
-    SIGNS_OF_SECRET.iter().any(|sign| line.contains(sign))
+    // A URL with a login may stand under any key, since the key may be mistyped.
+    let has_login = line.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
+    has_login || SIGNS_OF_SECRET.iter().any(|sign| line.contains(sign))
 }
 
 impl fmt::Debug for Place {

@@ -160,6 +160,14 @@ fn remedy_for_unknown(word: &str, keys: &[Key]) -> String {
             .to_owned()
     } else if belongs_at_top(word, keys) {
         "move this key to the top of the file, above the first [table]".to_owned()
+    } else if keys.contains(&key::SCHEDULE) && key::contains(key::SCHEDULE_KEYS, word) {
+        "this key belongs in an entry of `schedule`, as in \
+         `schedule = [{ hours = \"08:00-20:00\", paused = true }]`"
+            .to_owned()
+    } else if keys.contains(&key::PROXY) && word.starts_with("proxy_") {
+        "write everything about the proxy in one URL, as in \
+         `proxy = \"http://USER:PASSWORD@proxy.example:3128\"`"
+            .to_owned()
     } else if let Some(near) = nearest(word, keys.iter().map(|key| key.as_str())) {
         format!("did you mean `{near}`?")
     } else {

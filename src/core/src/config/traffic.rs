@@ -7,9 +7,10 @@ use super::{ConfigError, key};
 use crate::message::Priority;
 use crate::message::text::{suggestion, timestamp};
 use crate::wire::{Hold, MIN_RATE, TrafficLimits};
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use std::collections::BTreeSet;
 
 const MAX_ENTRIES: usize = 100;
 /// A schedule repeats weekly, so any change comes within this many days.
@@ -41,12 +42,7 @@ struct Entry {
 impl TrafficDef {
     pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
         let max_rate = table.optional(key::MAX_RATE, read_rate)?;
-        let entries = table.tables(key::SCHEDULE, key::SCHEDULE_KEYS)?;
-        if entries.len() > MAX_ENTRIES {
-            let problem = format!("`schedule` has more than {MAX_ENTRIES} entries");
-            return Err(table.error_at(key::SCHEDULE, problem, "combine entries with `days`"));
-        }
-        let entries = entries.iter().map(Entry::read).collect::<Result<Vec<_>, _>>()?;
+        let entries = table.optional(key::SCHEDULE, read_entries)?.unwrap_or_default();
         let time_zone = table.optional(key::TIME_ZONE, read_time_zone)?;
         if !table.has(key::SCHEDULE) && time_zone.is_some() {
             let problem = "`time_zone` has no effect, because the channel has no `schedule`";
@@ -64,7 +60,7 @@ impl TrafficDef {
     /// Returns the limits at a time in milliseconds since 1970.
     pub fn limits_at(&self, wall: u64) -> TrafficLimits {
         let Some(schedule) = &self.schedule else {
-            return TrafficLimits { max_rate: self.max_rate, hold: None };
+            return TrafficLimits { max_rate: self.max_rate, ..TrafficLimits::default() };
         };
         let now = to_timestamp(wall);
         let min_priority = schedule.min_priority_at(now);
@@ -74,7 +70,7 @@ impl TrafficDef {
             Hold { min_priority, until: until.map(to_millis) }
         });
         let max_rate = schedule.entry_at(now).and_then(|entry| entry.max_rate).or(self.max_rate);
-        TrafficLimits { max_rate, hold }
+        TrafficLimits { max_rate, hold, schedules: 1 }
     }
 
     /// Returns the next time at which the limits may change.
@@ -108,10 +104,7 @@ impl Schedule {
 
     /// Returns, in order, the coming times at which an entry may begin or cease to match.
     fn boundaries_after(&self, now: Timestamp) -> Vec<Timestamp> {
-        let mut times: Vec<Time> =
-            self.entries.iter().flat_map(|entry| [entry.hours.start, entry.hours.end]).collect();
-        times.sort();
-        times.dedup();
+        let times = boundary_times(&self.entries);
         // A change to or from summer time can skip over a boundary, or go back past one.
         let clock_change = self.time_zone.following(now).next();
         let mut boundaries = Vec::from_iter(clock_change.map(|change| change.timestamp()));
@@ -141,7 +134,7 @@ impl Entry {
         let min_priority = number.and_then(|number| number.try_into().ok());
         Ok(Self {
             days: days.into_iter().flatten().reduce(Days::union).unwrap_or(Days::ALL),
-            hours: table.optional(key::HOURS, Item::parse)?.unwrap_or(Hours::ALL),
+            hours: table.optional(key::HOURS, read_hours)?.unwrap_or(Hours::ALL),
             max_rate: table.optional(key::MAX_RATE, read_rate)?,
             min_priority: (!is_paused).then(|| min_priority.unwrap_or(Priority::LOWEST)),
         })
@@ -160,12 +153,75 @@ impl Entry {
     }
 }
 
+/// Reads a schedule's entries, and refuses those that would have no effect.
+fn read_entries(schedule: &Item) -> Result<Vec<Entry>, ConfigError> {
+    let items = schedule.elements();
+    if items.len() > MAX_ENTRIES {
+        let problem = format!("`schedule` has more than {MAX_ENTRIES} entries");
+        return Err(schedule.place().error(problem, "combine entries with `days`"));
+    }
+    if items.iter().any(|item| !item.value().is_table()) {
+        return Err(
+            schedule.expected("a list of tables", "[{ hours = \"08:00-20:00\", paused = true }]")
+        );
+    }
+    let entries = schedule.list(|item| Entry::read(&item.table(key::SCHEDULE_KEYS)?))?;
+
+    let mut is_used = vec![false; entries.len()];
+    let times = boundary_times(&entries);
+    for day in Date::default().series(1.day()).take(7) {
+        for &time in &times {
+            if let Some(first) =
+                entries.iter().position(|entry| entry.matches(day.to_datetime(time)))
+            {
+                is_used[first] = true;
+            }
+        }
+    }
+    if let Some(unused) = is_used.iter().position(|is_used| !is_used) {
+        return Err(items[unused].place().error(
+            format!("entry {} of `schedule` never applies, because earlier entries match at all of its times", unused + 1),
+            "the first entry that matches applies, so move this entry before the more general ones",
+        ));
+    }
+    let limits_nothing =
+        |entry: &Entry| entry.max_rate.is_none() && entry.min_priority == Some(Priority::LOWEST);
+    if !entries.is_empty() && entries.iter().all(limits_nothing) {
+        return Err(schedule.place().error(
+            "`schedule` has no effect, because no entry has `max_rate`, `min_priority` or `paused`",
+            "to move messages only at the listed times, add `{ paused = true }` as the last entry",
+        ));
+    }
+    Ok(entries)
+}
+
+/// Returns each time of day at which an entry may begin or cease to match.
+fn boundary_times(entries: &[Entry]) -> BTreeSet<Time> {
+    entries.iter().flat_map(|entry| [entry.hours.start, entry.hours.end]).collect()
+}
+
+fn read_hours(item: &Item) -> Result<Hours, ConfigError> {
+    if item.value().is_array() || item.text()?.contains(',') {
+        return Err(item.place().error(
+            "`hours` must be a single range of times",
+            "write a separate entry for each range",
+        ));
+    }
+    item.parse()
+}
+
 /// Reads a rate in bytes per second. Network speeds are often written in bits, as in "2Mb/s", and
 /// to read that as bytes would allow eight times too much. So a unit that could mean bits is
 /// refused.
 fn read_rate(item: &Item) -> Result<u64, ConfigError> {
-    let invalid = || item.expected("a size per second, of at least 1kB/s", "\"256KiB/s\"");
-    let text = item.value().as_str().ok_or_else(invalid)?;
+    let invalid = || {
+        item.place().error(
+            format!("`{}` must be a size per second, of at least 1kB/s", item.key),
+            "write a rate such as \"256KiB/s\"; for no limit, remove this key",
+        )
+    };
+    let is_number = |text: &&str| text.trim_start().starts_with(|c: char| c.is_ascii_digit());
+    let text = item.value().as_str().filter(is_number).ok_or_else(invalid)?;
     let (size, period) = text.split_once('/').unwrap_or((text, ""));
     let size = size.trim();
     let unit = size.trim_start_matches(|c: char| !c.is_alphabetic());
@@ -188,7 +244,13 @@ fn read_time_zone(item: &Item) -> Result<TimeZone, ConfigError> {
     let name = item.text()?.trim();
     TimeZone::get(name).map_err(|_| {
         let known: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let hint = suggestion(name, known.iter().map(String::as_str));
+        // The nearest name to an offset, such as UTC+1, would be a zone with another offset.
+        let is_offset = name.contains(|c: char| c.is_ascii_digit());
+        let hint = if is_offset {
+            String::new()
+        } else {
+            suggestion(name, known.iter().map(String::as_str))
+        };
         item.place().error(
             format!("\"{name:.100}\" is not a known time zone"),
             format!("use a name from the tz database, such as \"Europe/Paris\" or \"UTC\"{hint}"),
@@ -295,6 +357,15 @@ mod tests {
             ("max_rate = '1MB/h'", "a size per second"),
             ("max_rate = '0B/s'", "at least 1kB/s"),
             ("max_rate = '-5kB/s'", "a size per second"),
+            ("max_rate = 'unlimited'", "remove this key"),
+            ("schedule = '22:00-06:00'", "a list of tables"),
+            ("schedule = [{ hours = ['08:00-12:00', '14:00-18:00'] }]", "a separate entry"),
+            ("schedule = [{ hours = '22:00-06:00' }]", "as the last entry"),
+            (
+                "schedule = [{ paused = true }, { hours = '22:00-06:00' }]",
+                "entry 2 of `schedule` never",
+            ),
+            ("paused = true", "belongs in an entry of `schedule`"),
             ("max_rate = 32000", "a size per second"),
             ("schedule = [{ hours = '08:00' }]", "two times"),
             ("schedule = [{ hours = '08:00-25:00' }]", "two times"),

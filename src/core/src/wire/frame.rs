@@ -219,6 +219,16 @@ impl Frame {
         matches!(self, Self::Message(_) | Self::Begin(_) | Self::Part(..))
     }
 
+    /// Returns how many bytes of a message's content the frame carries.
+    pub fn message_data_len(&self) -> usize {
+        match self {
+            Self::Message(transfer) => transfer.message.content.encoded().len(),
+            Self::Begin(begin) => begin.headers.len(),
+            Self::Part(_, data) => data.len(),
+            _ => 0,
+        }
+    }
+
     /// Whether the frame may be sent only if both hellos have `has_parts`.
     pub fn needs_parts(&self) -> bool {
         matches!(

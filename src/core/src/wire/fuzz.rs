@@ -279,8 +279,8 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Rewind(vec![(lane, 9)]), "17 00000008 0106 010109 020109".into()),
         (Frame::Rewound, "18 00000000".into()),
         (
-            Frame::Limits(TrafficLimits { max_rate: Some(1024), hold }),
-            "19 0000000d 01020400 020101 030104 040107".into(),
+            Frame::Limits(TrafficLimits { max_rate: Some(1024), hold, schedules: 1 }),
+            "19 00000010 01020400 020101 030104 040107 050101".into(),
         ),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),
         (Frame::Close(CloseKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),

@@ -12,6 +12,9 @@ pub struct TrafficLimits {
     /// The most bytes per second on the wire.
     pub max_rate: Option<u64>,
     pub hold: Option<Hold>,
+    /// How many of the ends that these limits come from have a schedule. If both do, one end's hold
+    /// may follow the other's, so messages may wait longer than `hold` says.
+    pub schedules: u8,
 }
 
 /// A period in which a schedule makes some or all messages wait.
@@ -35,6 +38,7 @@ impl TrafficLimits {
         Self {
             max_rate: self.max_rate.into_iter().chain(other.max_rate).min(),
             hold: self.hold.into_iter().chain(other.hold).max_by_key(strictness),
+            schedules: self.schedules + other.schedules,
         }
     }
 
@@ -50,6 +54,7 @@ impl TrafficLimits {
             out.optional_number(3, hold.min_priority);
             out.optional_number(4, hold.until);
         }
+        out.nonzero(5, self.schedules);
     }
 
     pub(super) fn read(frame: &Record) -> Result<Self, Malformed> {
@@ -58,6 +63,7 @@ impl TrafficLimits {
         Ok(Self {
             max_rate: frame.optional_number(1)?.map(|rate: u64| rate.max(MIN_RATE)),
             hold: frame.flag(2)?.then_some(hold),
+            schedules: frame.flag(5)?.into(),
         })
     }
 }

@@ -257,6 +257,7 @@ impl Driver {
         let mut input =
             if early_frames.is_empty() { Input::Tick } else { Input::Frames(early_frames) };
         let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        let flow = self.stream.flow.clone();
         loop {
             if let Input::Frames(frames) = &mut input {
                 self.probes.intercept(frames);
@@ -264,6 +265,9 @@ impl Driver {
             let now = store::now();
             self.link.observe_clock(now);
             self.link.set_limits(self.timetable.limits(now));
+            for len in flow.take_packed() {
+                self.link.note_ping_packed(len);
+            }
             self.step(input, now.instant)?;
             // A timer that fires early costs less than moving it for every frame.
             let deadline = self.link.deadline(now.instant);
@@ -285,6 +289,7 @@ impl Driver {
                     self.send(vec![reply])?;
                     Input::Tick
                 }
+                () = flow.has_packed.notified() => Input::Tick,
                 () = &mut timer => Input::Tick,
             };
         }

@@ -7,7 +7,7 @@ use super::pacer::{Flow, Pacer};
 use bytes::{Bytes, BytesMut};
 use std::sync::Arc;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use xmitq_core::wire::segment::{self, Segment};
 use xmitq_core::wire::{Chunks, CloseKind, CloseReason, Frame, FrameReader, WireError};
@@ -22,6 +22,8 @@ const SEGMENTS_PER_BURST: usize = 4;
 /// A connection keeps only this much memory for reading while it waits between segments.
 const IDLE_BUFFER_BYTES: usize = 2 << 10;
 const READS_AHEAD: usize = 16;
+/// A frame that waits to be written counts as this many bytes, besides the message data in it.
+const FRAME_COST: usize = 128;
 
 #[derive(Debug)]
 pub(super) enum StreamError {
@@ -54,8 +56,13 @@ impl<E: Into<TransportError>> From<E> for StreamError {
 }
 
 enum Outgoing {
-    /// The rate is the one that was in force when the frames were queued.
-    Frames(Vec<Frame>, Option<u64>),
+    Frames {
+        frames: Vec<Frame>,
+        /// The rate that was in force when the frames were queued.
+        rate: Option<u64>,
+        /// The frames' share of the room for output, which is freed once they are written.
+        room: Option<OwnedSemaphorePermit>,
+    },
     /// This close bypasses the send exits.
     ClearClose(CloseReason),
 }
@@ -65,7 +72,9 @@ type ReadResult = Result<Vec<Frame>, StreamError>;
 /// Dropping the stream closes the connection immediately.
 pub(super) struct FrameStream {
     incoming: mpsc::Receiver<ReadResult>,
-    outgoing: mpsc::Sender<Outgoing>,
+    outgoing: mpsc::UnboundedSender<Outgoing>,
+    /// This has a permit for each byte that may still wait to be written.
+    output_room: Arc<Semaphore>,
     tasks: JoinSet<()>,
     /// This paces and counts the bytes that go in the direction of the messages.
     pub flow: Arc<Flow>,
@@ -75,8 +84,8 @@ impl FrameStream {
     pub fn open(transport: Transport, terms: &Terms, exits: &Exits) -> Self {
         let (read, write) = tokio::io::split(transport.stream);
         let (received, incoming) = mpsc::channel(READS_AHEAD);
-        // A partner that reads never lets more than a window's worth wait here.
-        let (outgoing, unsent) = mpsc::channel(terms.window.messages + 1024);
+        let (outgoing, unsent) = mpsc::unbounded_channel();
+        let output_room = Arc::new(Semaphore::new(max_output(terms, exits.channel.def.sends())));
         let frames = FrameReader::new(terms.max_frame(exits.channel.def.sends()));
         let flow = Arc::<Flow>::default();
         let pacer = Pacer::new(flow.clone(), terms.heartbeat, transport.peer.identity.is_some());
@@ -96,11 +105,12 @@ impl FrameStream {
             out: Vec::new(),
             pacer: write_pacer,
             has_flow_control: terms.has_parts,
+            packed_since_ping: 0,
         };
         let mut tasks = JoinSet::new();
         tasks.spawn(reader.run(received.clone()));
         tasks.spawn(writer.run(unsent, received));
-        Self { incoming, outgoing, tasks, flow }
+        Self { incoming, outgoing, output_room, tasks, flow }
     }
 
     /// Waits for frames. An empty list means that a part of a frame has arrived.
@@ -112,14 +122,17 @@ impl FrameStream {
     }
 
     pub fn send(&self, frames: Vec<Frame>) -> Result<(), StreamError> {
-        match self.outgoing.try_send(Outgoing::Frames(frames, self.flow.rate())) {
-            Err(mpsc::error::TrySendError::Full(_)) => Err(std::io::Error::other(
-                "the other end is not reading the data that is sent to it",
-            )
-            .into()),
-            // If the writer has ended, the reason is on its way to `next`.
-            _ => Ok(()),
+        let cost: usize = frames.iter().map(|frame| FRAME_COST + frame.message_data_len()).sum();
+        let room = u32::try_from(cost)
+            .ok()
+            .and_then(|cost| self.output_room.clone().try_acquire_many_owned(cost).ok());
+        if room.is_none() {
+            let why = "the other end is not reading the data that is sent to it";
+            return Err(std::io::Error::other(why).into());
         }
+        // If the writer has ended, the reason is on its way to `next`.
+        let _ = self.outgoing.send(Outgoing::Frames { frames, rate: self.flow.rate(), room });
+        Ok(())
     }
 
     /// Sends `reason`, if there is one, and gives the partner a moment to read it. Set `bypass_exits`
@@ -127,15 +140,27 @@ impl FrameStream {
     pub async fn close(self, reason: Option<CloseReason>, bypass_exits: bool) {
         let Self { incoming, outgoing, mut tasks, .. } = self;
         let Some(reason) = reason else { return };
-        let _ = outgoing.try_send(if bypass_exits {
+        let _ = outgoing.send(if bypass_exits {
             Outgoing::ClearClose(reason)
         } else {
-            Outgoing::Frames(vec![Frame::Close(reason)], None)
+            Outgoing::Frames { frames: vec![Frame::Close(reason)], rate: None, room: None }
         });
         drop((incoming, outgoing));
         let _ = tokio::time::timeout(LINGER, async { while tasks.join_next().await.is_some() {} })
             .await;
     }
+}
+
+/// Returns how much may wait to be written. A partner that reads never lets this much build up, but
+/// one that only asks for replies could otherwise use up the agent's memory.
+fn max_output(terms: &Terms, sends: bool) -> usize {
+    let frames = (terms.window.messages + 1024) * FRAME_COST;
+    if !sends {
+        return frames;
+    }
+    let data = xmitq_channel::max_in_transit(terms.window) + terms.max_frame(false);
+    // One batch can still hold its room while the partner confirms it and the next is queued.
+    (frames + data).saturating_mul(3).min(Semaphore::MAX_PERMITS)
 }
 
 struct Reader {
@@ -241,6 +266,8 @@ struct Writer {
     /// Only a sending end has this.
     pacer: Option<Pacer>,
     has_flow_control: bool,
+    /// The bytes of the segments that the exits have produced since the last ping.
+    packed_since_ping: usize,
 }
 
 impl Writer {
@@ -248,14 +275,16 @@ impl Writer {
     /// partner's reason for closing.
     async fn run(
         mut self,
-        mut unsent: mpsc::Receiver<Outgoing>,
+        mut unsent: mpsc::UnboundedReceiver<Outgoing>,
         received: mpsc::Sender<ReadResult>,
     ) {
         let mut exits_failed = false;
         while let Some(outgoing) = unsent.recv().await {
             let written = match outgoing {
-                Outgoing::Frames(..) if exits_failed => continue,
-                Outgoing::Frames(frames, rate) => self.write_frames(frames, rate).await,
+                Outgoing::Frames { .. } if exits_failed => continue,
+                Outgoing::Frames { frames, rate, room: _room } => {
+                    self.write_frames(frames, rate).await
+                }
                 Outgoing::ClearClose(reason) => {
                     segment::write_clear(&Frame::Close(reason), &mut self.out);
                     self.write().await
@@ -287,15 +316,15 @@ impl Writer {
         while frames.peek().is_some() {
             let mut chunks = Chunks::default();
             let mut has_message_data = false;
-            for frame in frames.by_ref() {
+            let mut ends_with_ping = false;
+            while !ends_with_ping && let Some(frame) = frames.next() {
                 frame.encode(&mut chunks);
                 has_message_data |= frame.has_message_data();
-                if matches!(frame, Frame::Ping(_)) {
-                    break;
-                }
+                ends_with_ping = matches!(frame, Frame::Ping(_));
             }
             while !chunks.is_empty() {
                 let close = self.pack(&mut chunks).await;
+                self.count_packed(ends_with_ping && chunks.is_empty());
                 if has_message_data {
                     self.write_paced(rate).await?
                 } else {
@@ -307,6 +336,19 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// Send exits may compress, so flow control must be told what each ping's data takes on the wire.
+    fn count_packed(&mut self, completes_ping: bool) {
+        let Some(pacer) =
+            self.pacer.as_ref().filter(|_| self.exits.is_some() && self.has_flow_control)
+        else {
+            return;
+        };
+        self.packed_since_ping += self.out.len();
+        if completes_ping {
+            pacer.flow.report_packed(std::mem::take(&mut self.packed_since_ping));
+        }
     }
 
     /// Adds a burst of segments to the output. Returns the reason if an exit closes the channel.

@@ -1,8 +1,9 @@
 //! Slowing the bytes on a connection to `max_rate`, and counting them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 /// A paced connection moves a slice at least this often, so that its load on the network is even.
@@ -19,6 +20,9 @@ pub(super) struct Flow {
     /// The rate in bytes per second, or zero for no limit.
     rate: AtomicU64,
     unreported_bytes: AtomicU64,
+    /// For each ping that has passed the send exits, the bytes that they made of its data.
+    packed: Mutex<Vec<usize>>,
+    pub has_packed: Notify,
 }
 
 impl Flow {
@@ -28,6 +32,15 @@ impl Flow {
 
     pub fn set_rate(&self, rate: Option<u64>) {
         self.rate.store(rate.unwrap_or(0), Ordering::Relaxed);
+    }
+
+    pub fn report_packed(&self, len: usize) {
+        self.packed.lock().unwrap_or_else(PoisonError::into_inner).push(len);
+        self.has_packed.notify_one();
+    }
+
+    pub fn take_packed(&self) -> Vec<usize> {
+        std::mem::take(&mut self.packed.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Returns how many bytes have moved since the last call.

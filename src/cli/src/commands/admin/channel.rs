@@ -94,7 +94,8 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
 
 fn describe_states(rows: &[ChannelStatus]) -> String {
     if let [row] = rows {
-        let reason = status::reason(row).map(|reason| format!(": {reason}"));
+        let reason =
+            status::reason(row).or(row.waiting.clone()).map(|reason| format!(": {reason}"));
         return format!("{}{}", row.state, reason.unwrap_or_default());
     }
     let mut counts = BTreeMap::<_, u64>::new();

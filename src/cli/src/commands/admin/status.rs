@@ -164,7 +164,9 @@ fn traffic(channel: &ChannelStatus) -> Option<String> {
     }
     let limit = channel.max_rate.map(|limit| format!(" (limit {}/s)", size(limit)));
     let mut parts = vec![format!("{}/s{}", size(rate), limit.unwrap_or_default())];
-    parts.extend(channel.round_trip_s.map(|time| format!("round trip {}", format_seconds(time))));
+    parts.extend(
+        channel.round_trip_s.map(|time| format!("round trip {}", format_seconds(time.max(0.001)))),
+    );
     parts.extend(channel.transfer.map(|transfer| {
         let percent = transfer.bytes.saturating_mul(100) / transfer.size.max(1);
         format!("large message at {} of {} ({percent}%)", size(transfer.bytes), size(transfer.size))

@@ -46,7 +46,7 @@ impl<S: Clone> History<S> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns the seals of messages with this id and size, oldest first, that `is_eligible`
+    /// Returns the seals of messages with this id and size, newest first, that `is_eligible`
     /// accepts. Any of them may be for other bytes, which only its tag can show.
     pub fn find(
         &self,
@@ -58,8 +58,11 @@ impl<S: Clone> History<S> {
             return Vec::new();
         }
         let state = self.lock();
-        let similar =
-            state.entries.iter().filter(|entry| entry.body_len == body_len && entry.id == *id);
+        let similar = state
+            .entries
+            .iter()
+            .rev()
+            .filter(|entry| entry.body_len == body_len && entry.id == *id);
         similar
             .map(|entry| &entry.seal)
             .filter(|seal| is_eligible(&seal.session))

@@ -42,9 +42,9 @@ impl Flapping {
                  connection; upgrade xmitq on {partner}, or repair the network"
             )
         } else if traffic.progress.resumption == Some(Resumption::Restarted) {
-            "a large message starts again on each connection, because a message exit at the \
-             sending end gives it a different body each time; change the exit, or repair the \
-             network"
+            "a large message starts again on each connection, because the message exits at the \
+             sending end give it a different body each time; change the exit that does so, or list \
+             it after `encrypt` if it only sets properties"
                 .into()
         } else {
             format!("check the network; the last connection ended with \"{why}\"")

@@ -308,10 +308,13 @@ impl State {
         let is_idle = !report.progress.has_work && self.is_old_enough_to_show_pause();
         let Some(traffic) = &mut self.traffic else { return };
         if traffic.limits.hold != report.limits.hold {
-            match report.limits.hold {
-                Some(hold) => self.hold_log.info(&traffic::describe_hold(hold, &self.def)),
-                None => self.hold_log.info("the schedule now allows all messages"),
-            };
+            let waiting = traffic::describe_hold(report.limits, &self.def);
+            self.hold_log
+                .info(waiting.as_deref().unwrap_or("the schedule now allows all messages"));
+        }
+        // A pause by the schedule shows as a state of its own.
+        if traffic.limits.min_priority().is_some() != report.limits.min_priority().is_some() {
+            self.since = wall_clock();
         }
         traffic.update(report, Instant::now());
         self.flapping.observe(traffic, is_idle);
@@ -339,20 +342,20 @@ impl State {
         let limits = self.limits();
         row.max_rate = limits.max_rate;
         let is_ignored = |traffic: &Traffic| traffic.ignored_schedule_problem(&self.def).is_some();
-        let Some(hold) = limits.hold.filter(|_| !self.traffic.as_ref().is_some_and(is_ignored))
+        let waiting = traffic::describe_hold(limits, &self.def);
+        let Some(mut waiting) = waiting.filter(|_| !self.traffic.as_ref().is_some_and(is_ignored))
         else {
             return;
         };
-        let mut waiting = traffic::describe_hold(hold, &self.def);
         let is_absent = self.is_partner_absent && self.refused_partner.is_none();
-        if hold.min_priority.is_none() && (row.state == ChannelState::Running || is_absent) {
+        if limits.min_priority().is_none() && (row.state == ChannelState::Running || is_absent) {
             row.state = ChannelState::Inactive;
             if let Some(why) = row.reason.take().filter(|_| is_absent) {
                 waiting = format!("{waiting}; the channel is not connected at present ({why})");
             }
         }
         row.waiting = Some(waiting);
-        row.waiting_until = hold.until.map(timestamp);
+        row.waiting_until = limits.hold.and_then(|hold| hold.until).map(timestamp);
     }
 
     fn is_waiting(&self) -> bool {

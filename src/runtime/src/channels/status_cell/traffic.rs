@@ -5,8 +5,8 @@ use std::time::Instant;
 use xmitq_channel::{Condition, Progress, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Priority;
+use xmitq_core::wire::TrafficLimits;
 use xmitq_core::wire::status::ChannelStatus;
-use xmitq_core::wire::{Hold, TrafficLimits};
 use xmitq_platform::wall_clock;
 
 /// What a connection reports after each of its steps.
@@ -87,16 +87,20 @@ impl Traffic {
 }
 
 /// Says which messages wait, until when, and whose schedule makes them.
-pub fn describe_hold(hold: Hold, def: &ChannelDef) -> String {
+pub fn describe_hold(limits: TrafficLimits, def: &ChannelDef) -> Option<String> {
+    let hold = limits.hold?;
     let which = match hold.min_priority {
         Some(min) => format!("messages below priority {} are", min.index()),
         None => "all messages are".into(),
     };
     let until = match hold.until {
+        Some(until) if limits.schedules > 1 => {
+            format!("until at least {}", def.traffic.local_time(until))
+        }
         Some(until) => format!("until {}", def.traffic.local_time(until)),
         None => "until the configuration changes".into(),
     };
     let is_ours = def.traffic.limits_at(wall_clock()).hold == Some(hold);
     let whose = if is_ours { "this agent" } else { def.partner.as_str() };
-    format!("{which} waiting {until}, because of the channel's `schedule` on {whose}")
+    Some(format!("{which} waiting {until}, because of the channel's `schedule` on {whose}"))
 }
