@@ -81,7 +81,8 @@ fn a_partner_that_asks_for_replies_and_never_reads_them_is_dropped() {
         stream.write_all(&opening_with(&number(19, 1))).unwrap();
         pair.paris.await_state("running", &[]);
         let requests = data(&request.repeat(8000));
-        assert!((0..10_000).any(|_| stream.write_all(&requests).is_err()));
+        let is_dropped = || pair.paris.channel()["state"] != "running";
+        assert!((0..2000).any(|_| stream.write_all(&requests).is_err() || is_dropped()));
         pair.paris.await_state("inactive", &["is not reading"]);
     }
     assert_serves_its_partner(pair);

@@ -122,8 +122,9 @@ fn a_later_connection_repeats_a_ciphertext_only_for_the_very_same_message() {
         let end = ChannelEnd::new(true, &format!("message_exits = [{exit}]"));
         let large = message(&noise(10_000));
         let mut first = end.control(1);
+        let earlier = run_message(&mut first, &large).unwrap();
         let sealed = run_message(&mut first, &large).unwrap();
-        assert!(run_message(&mut first, &large).unwrap() != sealed);
+        assert!(earlier != sealed);
 
         let mut second = end.control(2);
         let changes: [Edit; 2] = [|_, body| body[9_999] ^= 1, |headers, _| headers.report = 1 << 8];
