@@ -34,8 +34,8 @@ impl BatchSizer {
         }
     }
 
-    /// Notes that a batch is being asked for, and returns how many bytes it may have. An agent sends
-    /// one message even if it is larger.
+    /// Notes that a batch is being asked for, and returns how many bytes it may have. An agent
+    /// sends one message even if it is larger.
     pub fn begin(&mut self) -> usize {
         self.asked_at = Instant::now();
         self.max_bytes

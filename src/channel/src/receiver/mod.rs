@@ -1,6 +1,7 @@
 //! The receiving end, which reports its marks and then settles and confirms messages in order.
 
 mod assembly;
+mod failed_put;
 mod unsettled;
 
 use crate::delay::{Delay, DelayCause};
@@ -11,21 +12,17 @@ use crate::partial_store::PartialStore;
 use crate::progress::Progress;
 use crate::{log, refusals};
 use assembly::Assembly;
+use failed_put::FailedPut;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use unsettled::Unsettled;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::{ExitCall, FailedDelivery, Retry};
-use xmitq_core::message::text::{count, duration};
-use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::message::Reason;
+use xmitq_core::message::text::count;
 use xmitq_core::wire::{Begin, CloseKind, CloseReason, Frame, TrafficLimits, Transfer, Window};
 use xmitq_handshake::{Terms, unexpected_frame, violation};
 use xmitq_manager::{Arrival, Disposal, IncomingChannel, ReceiverEvent, ReceiverRequest, Settled};
-
-/// A failed put counts as a pause only after this long. A queue that is full for less time is
-/// being read, and is no cause for alarm.
-const FAILED_PUT_GRACE: Duration = Duration::from_millis(200);
 
 /// Messages pass through `exit_stage` and `ready`, and then go to the queue manager in batches.
 pub struct Receiver {
@@ -71,22 +68,6 @@ enum Phase {
         /// Whether room on a queue ends the wait early.
         wake_on_room: bool,
     },
-}
-
-/// The history of the attempts to put one message.
-struct FailedPut {
-    /// The reason for the latest failure.
-    why: Refusal,
-    /// The time of the first failure.
-    since: Instant,
-    /// The number of failures. Attempts that were made early, because a queue announced room, do
-    /// not count.
-    attempts: u32,
-    next_attempt_at: Instant,
-    /// The wait that the retry exit last asked for.
-    exit_wait: Option<Duration>,
-    /// The operator who has asked to give up on the message.
-    skipped_by: Option<String>,
 }
 
 impl Receiver {
@@ -264,83 +245,6 @@ impl Receiver {
         out.send(Frame::Confirm(lanes));
     }
 
-    /// Decides whether to wait, to ask the retry exit, or to make the message a dead letter.
-    fn handle_failed_put(&mut self, why: Refusal, out: &mut Output, now: Instant) {
-        let failed_put = self.failed_put.get_or_insert_with(|| FailedPut {
-            why: why.clone(),
-            since: now,
-            attempts: 0,
-            next_attempt_at: now,
-            exit_wait: None,
-            skipped_by: None,
-        });
-        failed_put.why = why.clone();
-        if failed_put.next_attempt_at <= now {
-            failed_put.attempts = failed_put.attempts.saturating_add(1);
-            failed_put.next_attempt_at = now + self.def.put_retry_interval;
-        }
-        let attempts = failed_put.attempts;
-        let wait = Phase::WaitingToRetry { until: failed_put.next_attempt_at, wake_on_room: true };
-        tracing::debug!("attempt {attempts} to put the next message failed: {}", why.reason);
-
-        let Some(first) = self.ready.front().filter(|first| first.disposal == Disposal::Deliver)
-        else {
-            // Not even the dead-letter queue takes the message, so waiting is all that is left.
-            self.phase = wait;
-            return;
-        };
-        let has_retries_left = self.def.put_retries.is_none_or(|max| u64::from(attempts) <= max);
-        if self.has_retry_exit {
-            self.phase = Phase::AwaitingRetryExit;
-            let message = first.transfer.message.clone();
-            out.call_exit(ExitCall::Retry(Box::new(FailedDelivery { message, why, attempts })));
-        } else if why.reason.is_transient() && has_retries_left {
-            self.phase = wait;
-        } else {
-            self.give_up();
-        }
-    }
-
-    /// Takes the retry exit's reply. Call this only if [`Self::awaits_retry_exit`] is true.
-    pub fn handle_retry_decision(&mut self, retry: Retry, is_last_call: bool, now: Instant) {
-        let failed_put = self.failed_put.as_mut().expect("only a failed put calls the retry exit");
-        self.has_retry_exit = !is_last_call;
-        failed_put.next_attempt_at = now;
-        match retry {
-            Retry::After(wait) => {
-                failed_put.exit_wait = (!is_last_call).then_some(wait);
-                self.phase = Phase::WaitingToRetry { until: now + wait, wake_on_room: false };
-            }
-            Retry::GiveUp => {
-                failed_put.exit_wait = None;
-                self.give_up();
-            }
-        }
-    }
-
-    /// Makes the next attempt the last. If it fails, the message becomes a dead letter.
-    fn give_up(&mut self) {
-        self.phase = Phase::Idle;
-        let first = self.ready.front_mut().expect("the message whose put failed is first in line");
-        first.disposal = Disposal::DeliverOrDeadLetter;
-    }
-
-    /// Carries out an operator's skip, once no put and no call to the retry exit is under way.
-    fn apply_skip(&mut self) {
-        if matches!(self.phase, Phase::Idle | Phase::WaitingToRetry { .. })
-            && let Some(failed_put) = &mut self.failed_put
-            && let Some(first) = self.ready.front_mut()
-            && let Some(operator) = failed_put.skipped_by.take()
-        {
-            let skipped = |cause: &Refusal| Box::new(refusals::skipped_refusal(&operator, cause));
-            first.disposal = match &first.disposal {
-                Disposal::Reject(why) => Disposal::Reject(skipped(why)),
-                _ => Disposal::Skip(skipped(&failed_put.why)),
-            };
-            self.phase = Phase::Idle;
-        }
-    }
-
     /// Takes up to half of the window, so that the other half can arrive during the commit.
     fn next_batch(&mut self) -> Vec<Arrival> {
         let max_bytes = self.terms.window.bytes.div_ceil(2);
@@ -354,19 +258,6 @@ impl Receiver {
             bytes += arrival.transfer.message.content.encoded().len();
         }
         self.ready.drain(..len).collect()
-    }
-
-    fn failed_put_delay(&self, failed_put: &FailedPut) -> Delay {
-        let FailedPut { why, since, exit_wait, .. } = failed_put;
-        let cause = match (exit_wait, &self.def.exits.retry) {
-            (Some(wait), Some(exit)) => DelayCause::HeldByExit(format!(
-                "{why}; the retry exit `{}` is waiting {} before the next attempt to put the message",
-                exit.name,
-                duration(*wait)
-            )),
-            _ => DelayCause::Refused(why.clone()),
-        };
-        Delay { pause_from: *since + FAILED_PUT_GRACE.min(self.terms.heartbeat), cause }
     }
 }
 

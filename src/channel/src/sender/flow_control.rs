@@ -4,8 +4,8 @@
 //! overtake them there. So the sending end follows each part with a ping, and sees from the pong
 //! how long the part has taken. It then keeps only as many bytes in transit as fill the network.
 //!
-//! Send exits may compress. Bytes count in full until the driver reports what the exits have made of
-//! them, so data that does not compress cannot flood the buffers after data that does.
+//! Send exits may compress. Bytes count in full until the driver reports what the exits have made
+//! of them, so data that does not compress cannot flood the buffers after data that does.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -255,8 +255,8 @@ mod tests {
             }
         }
 
-        /// Runs for a minute. Returns the share of the rate that was used, and the longest time that
-        /// a part waited in buffers.
+        /// Runs for a minute. Returns the share of the rate that was used, and the longest time
+        /// that a part waited in buffers.
         fn run(&mut self, rate: f64, round_trip_millis: u64) -> (f64, Duration) {
             let round_trip = Duration::from_millis(round_trip_millis);
             let started = self.now;

@@ -76,8 +76,8 @@ impl Outbox {
         })
     }
 
-    /// Returns the most urgent priority that has a piece to send. `may_begin` says whether the first
-    /// message of a line is free to go.
+    /// Returns the most urgent priority that has a piece to send. `may_begin` says whether the
+    /// first message of a line is free to go.
     pub fn next_priority(&self, may_begin: impl Fn(&Transfer) -> bool) -> Option<Priority> {
         Priority::all().rev().find(|priority| {
             let line = &self.lines[priority.index()];

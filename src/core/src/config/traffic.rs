@@ -180,7 +180,11 @@ fn read_entries(schedule: &Item) -> Result<Vec<Entry>, ConfigError> {
     }
     if let Some(unused) = is_used.iter().position(|is_used| !is_used) {
         return Err(items[unused].place().error(
-            format!("entry {} of `schedule` never applies, because earlier entries match at all of its times", unused + 1),
+            format!(
+                "entry {} of `schedule` never applies, because earlier entries match at all of its \
+                 times",
+                unused + 1
+            ),
             "the first entry that matches applies, so move this entry before the more general ones",
         ));
     }
@@ -229,7 +233,8 @@ fn read_rate(item: &Item) -> Result<u64, ConfigError> {
     if !is_binary_unit && !unit.is_empty() && !unit.ends_with('B') {
         return Err(item.place().error(
             format!("`{}` must be in bytes per second, but its unit may mean bits", item.key),
-            "use kB/s, KiB/s, MB/s or MiB/s, with a capital B; for example, 2 Mbit/s is \"250kB/s\"",
+            "use kB/s, KiB/s, MB/s or MiB/s, with a capital B; for example, 2 Mbit/s is \
+             \"250kB/s\"",
         ));
     }
     let rate = size.parse::<bytesize::ByteSize>().map_err(|_| invalid())?.as_u64();

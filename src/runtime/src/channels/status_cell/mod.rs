@@ -265,8 +265,8 @@ impl ChannelStatusCell {
         traffic.backlog_seconds(bytes, Instant::now())
     }
 
-    /// Returns the channel's row. Only the store knows `in_doubt` and the backlog, so those are left
-    /// out.
+    /// Returns the channel's row. Only the store knows `in_doubt` and the backlog, so those are
+    /// left out.
     pub(super) fn row(&self) -> ChannelStatus {
         let state = self.lock();
         let def = &state.def;

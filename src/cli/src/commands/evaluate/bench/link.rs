@@ -25,7 +25,8 @@ const CUTS_PER_MESSAGE: u64 = 20;
 const MIN_BYTES_BETWEEN_CUTS: u64 = 256 << 10;
 const MAX_RATE: u64 = 256 << 10;
 const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
-/// Each packet has these headers for IPv4 and TCP, and is acknowledged by a packet of as many bytes.
+/// Each packet has these headers for IPv4 and TCP, and is acknowledged by a packet of as many
+/// bytes.
 const PACKET_HEADERS: u64 = 52;
 const ENCRYPT: &str = "message_exits = [{ name = 'encrypt', key_file = '../secret.key' }]";
 

@@ -1,5 +1,7 @@
 //! An authenticated connection: one end of a channel, with its timers, pauses and orderly close.
 
+mod closing;
+
 use crate::clock_skew::ClockSkew;
 use crate::delay::DelayCause;
 use crate::end::End;
@@ -12,20 +14,17 @@ use crate::progress::Progress;
 use crate::receiver::Receiver;
 use crate::sender::Sender;
 use crate::window_pool::{MIN_WINDOW, Pool, WindowShare};
+use closing::{Closing, RETURN_PERIOD};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::{ExitReply, MessageVerdicts};
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{CloseKind, CloseReason, Frame, TrafficLimits};
+use xmitq_core::wire::{Frame, TrafficLimits};
 use xmitq_handshake::{Closed, Terms, fault, unexpected_frame, unrequested_reply};
 use xmitq_manager::{ChannelEvent, Now};
 
-/// A stop waits this long for the messages in flight. The next connection settles the rest.
-const STOP_TIMEOUT: Duration = Duration::from_secs(5);
-/// During this last part of [`STOP_TIMEOUT`], the receiving end starts no new commit.
-const RETURN_PERIOD: Duration = Duration::from_secs(1);
 /// An end that has been blocked for this long gives its memory back if other connections need it.
 /// It also checks this often whether they do.
 const GIVE_BACK_AFTER: Duration = Duration::from_secs(1);
@@ -65,8 +64,8 @@ pub enum Condition {
 ///
 /// A driver repeats these steps until `handle` fails:
 ///
-/// 1. Call [`Link::observe_clock`] and [`Link::set_limits`], and then [`Link::handle`] with the next
-///    input.
+/// 1. Call [`Link::observe_clock`] and [`Link::set_limits`], and then [`Link::handle`] with the
+///    next input.
 /// 2. Carry out [`Link::take_actions`], even if `handle` has failed.
 /// 3. Wait for the next input. If none comes by [`Link::deadline`], use [`Input::Tick`].
 pub struct Link {
@@ -105,13 +104,6 @@ impl Role {
             Self::Receiver(receiver) => receiver.as_mut(),
         }
     }
-}
-
-struct Closing {
-    reason: CloseReason,
-    /// Only a stop sets a deadline. When an exit closes the channel, the messages ahead of the one
-    /// that it failed on have no time limit.
-    deadline: Option<Instant>,
 }
 
 impl Link {
@@ -473,65 +465,5 @@ impl Link {
             DelayCause::HeldByExit(why) => why,
             DelayCause::Refused(refusal) => refusal.to_string(),
         }
-    }
-
-    fn stop_deadline(&self) -> Option<Instant> {
-        self.closing.as_ref()?.deadline
-    }
-
-    fn stop_and_tell_partner(&mut self, why: String, now: Instant) {
-        if self.stop_deadline().is_none() {
-            self.out.send(Frame::Finish(why.clone()));
-            self.stop(why, now);
-        }
-    }
-
-    /// Begins an orderly close, unless one has begun. An exit's earlier fault stays the reason.
-    fn stop(&mut self, why: String, now: Instant) {
-        if self.stop_deadline().is_some() {
-            return;
-        }
-        if let Role::Sender(sender) = &mut self.role {
-            sender.stop_sending();
-        }
-        let reason = match self.closing.take() {
-            Some(closing) => closing.reason,
-            None => CloseKind::Stopped.because(why),
-        };
-        tracing::debug!(
-            "stopping: {reason}; in flight: {}",
-            log::amount(self.role.end().in_flight())
-        );
-        self.closing = Some(Closing { reason, deadline: Some(now + STOP_TIMEOUT) });
-    }
-
-    /// Ends a link that is closing, once it has settled what it can or has run out of time.
-    ///
-    /// If everything is confirmed, the sending end closes, because only it knows that no more is on
-    /// the way. Otherwise the receiving end closes, because only it knows what it has not stored.
-    fn close_if_settled(&mut self, now: Instant) -> Result<(), Closed> {
-        let Some(Closing { reason, deadline }) = &self.closing else { return Ok(()) };
-        let is_out_of_time = deadline.is_some_and(|deadline| deadline <= now);
-        let is_time_short = deadline.is_some_and(|deadline| deadline - RETURN_PERIOD <= now);
-        let must_return_messages = self.our_pause.is_some() || is_time_short;
-        let (is_settled, is_stuck) = match &mut self.role {
-            Role::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
-            // Once a receiver has stopped storing, the end of its pause changes nothing.
-            Role::Receiver(receiver) if must_return_messages || receiver.is_returning() => {
-                receiver.stop_storing();
-                (!receiver.is_storing(), true)
-            }
-            Role::Receiver(receiver) => {
-                (reason.kind == CloseKind::Fault && receiver.is_settled(), false)
-            }
-        };
-        if is_settled || is_out_of_time {
-            return Err(reason.clone().into());
-        }
-        if is_stuck {
-            // A close by an exit has no deadline yet, and could wait forever.
-            self.stop_and_tell_partner(reason.text.clone(), now);
-        }
-        Ok(())
     }
 }
