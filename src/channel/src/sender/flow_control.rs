@@ -1,8 +1,8 @@
 //! Limiting the bytes on their way to the partner to what the network carries in a moment.
 //!
 //! Bytes that have been written wait in the buffers of the socket and of the path, and nothing can
-//! overtake them there. So the sending end follows each part with a ping, and sees from the pong
-//! how long the part has taken. It then keeps only as many bytes in transit as fill the network.
+//! overtake them there. So the sending end mixes pings into its data, and sees from each pong
+//! how long the data has taken. It then keeps only as many bytes in transit as fill the network.
 //!
 //! Send exits may compress. Bytes count in full until the driver reports what the exits have made
 //! of them, so data that does not compress cannot flood the buffers after data that does.
@@ -23,7 +23,8 @@ const MAX_GROWTH: usize = 4;
 /// A cut loses the bytes in buffers. So while a message continues after one cut, the limit allows
 /// only this much beyond what fills the network twice.
 const FRAGILE_QUEUE_BYTES: usize = 256 << 10;
-const PARTS_PER_LIMIT: usize = 4;
+const LIMITS_READ_AHEAD: usize = 16;
+const PINGS_PER_LIMIT: usize = 4;
 const MIN_PART_SIZE: usize = 1 << 10;
 /// A broken connection loses the part that was arriving, so parts stay small on any network.
 const MAX_PART_SIZE: usize = 256 << 10;
@@ -50,7 +51,7 @@ pub struct FlowControl {
     pings: VecDeque<Ping>,
     /// How many of `pings` have been through the send exits.
     packed_count: usize,
-    /// The factor by which the send exits have lately shrunk the data, within what parts allow for.
+    /// The factor by which the send exits have lately shrunk the data, up to [`PINGS_PER_LIMIT`].
     compression: f64,
     last_pong_at: Instant,
     /// The round trip while none of this channel's bytes are waiting in buffers.
@@ -97,16 +98,20 @@ impl FlowControl {
         }
     }
 
-    /// Returns how many bytes may be in transit.
-    pub fn limit(&self) -> usize {
-        self.limit
+    /// Returns how many bytes are worth fetching ahead, which is what crosses in some seconds.
+    pub fn read_ahead(&self) -> usize {
+        self.limit.saturating_mul(LIMITS_READ_AHEAD)
     }
 
-    /// Each part is compressed by itself, so data that compresses well gets larger parts. No part
-    /// is larger than the limit.
     pub fn part_size(&self) -> usize {
-        (((self.limit / PARTS_PER_LIMIT) as f64 * self.compression) as usize)
-            .clamp(MIN_PART_SIZE, MAX_PART_SIZE)
+        self.ping_interval().min(MAX_PART_SIZE)
+    }
+
+    /// Returns how many bytes may follow a ping before the next. That is never more than the limit.
+    /// A ping ends a segment, and larger segments compress better, so data that compresses well
+    /// gets fewer pings.
+    fn ping_interval(&self) -> usize {
+        (((self.limit / PINGS_PER_LIMIT) as f64 * self.compression) as usize).max(MIN_PART_SIZE)
     }
 
     pub fn round_trip(&self) -> Option<Duration> {
@@ -155,9 +160,9 @@ impl FlowControl {
     pub fn record_sent(&mut self, bytes: usize, now: Instant) -> Option<Frame> {
         self.in_transit += bytes;
         self.sent_since_ping += bytes;
-        (self.sent_since_ping >= self.part_size()).then(|| {
+        (self.sent_since_ping >= self.ping_interval()).then(|| {
             // Any bytes beyond the limit were sent long ago, and say nothing about the rate.
-            let in_transit = self.in_transit.min(self.limit + self.part_size());
+            let in_transit = self.in_transit.min(self.limit + self.ping_interval());
             self.ping(Purpose::Rate { in_transit, saved: 0 }, now)
         })
     }
@@ -167,7 +172,7 @@ impl FlowControl {
         let Some(ping) = self.pings.get_mut(self.packed_count) else { return };
         if ping.purpose != Purpose::RoundTrip {
             let factor = ping.bytes as f64 / wire_len.max(1) as f64;
-            self.compression = factor.clamp(1.0, PARTS_PER_LIMIT as f64);
+            self.compression = factor.clamp(1.0, PINGS_PER_LIMIT as f64);
         }
         let saving = ping.bytes.saturating_sub(wire_len);
         ping.bytes -= saving;
@@ -241,6 +246,7 @@ mod tests {
         pongs: VecDeque<Instant>,
         /// The factor by which a send exit shrinks the data.
         compression: usize,
+        packed_since_ping: usize,
     }
 
     impl Network {
@@ -252,7 +258,13 @@ mod tests {
                 busy_until: now,
                 pongs: [].into(),
                 compression: 1,
+                packed_since_ping: 0,
             }
+        }
+
+        fn ping(&mut self, round_trip: Duration) {
+            self.flow.note_packed(std::mem::take(&mut self.packed_since_ping));
+            self.pongs.push_back(self.busy_until + round_trip);
         }
 
         /// Runs for a minute. Returns the share of the rate that was used, and the longest time
@@ -265,8 +277,7 @@ mod tests {
             while self.now - started < Duration::from_secs(60) {
                 self.busy_until = self.busy_until.max(self.now);
                 if self.flow.before_sending(self.now).is_some() {
-                    self.flow.note_packed(0);
-                    self.pongs.push_back(self.busy_until + round_trip);
+                    self.ping(round_trip);
                 }
                 while self.flow.has_room(self.now) {
                     let part = self.flow.part_size();
@@ -274,9 +285,10 @@ mod tests {
                     sent += wire_len;
                     longest_wait = longest_wait.max(self.busy_until - self.now);
                     self.busy_until += Duration::from_secs_f64(wire_len as f64 / rate);
-                    assert!(self.flow.record_sent(part, self.now).is_some());
-                    self.flow.note_packed(wire_len);
-                    self.pongs.push_back(self.busy_until + round_trip);
+                    self.packed_since_ping += wire_len;
+                    if self.flow.record_sent(part, self.now).is_some() {
+                        self.ping(round_trip);
+                    }
                 }
                 self.now = self.now.max(self.pongs.pop_front().expect("the sender is stuck"));
                 assert!(self.flow.handle_pong(self.now));

@@ -283,8 +283,8 @@ impl Sender {
         self.window().admits(self.in_flight.amount())
     }
 
-    /// Reading far ahead would put messages in front of a later, more urgent one. So while fetched
-    /// messages wait to be sent, this asks only for messages that should overtake all of them.
+    /// While fetched messages wait to be sent, this asks only for messages that should overtake all
+    /// of them.
     fn fetch_if_due(&mut self, out: &mut Output) {
         if !self.is_streaming() || self.is_finishing || !self.rejects.is_empty() || !self.has_room()
         {
@@ -304,9 +304,9 @@ impl Sender {
         let window = self.window();
         let messages = self.def.batch_size.min(window.messages - self.in_flight.amount().messages);
         // A fetch takes a quarter of the window, so that reading, sending and syncing overlap. On a
-        // slow network it takes only what can cross in a moment.
-        let can_cross = self.flow_control.as_ref().map_or(usize::MAX, FlowControl::limit);
-        let bytes = window.bytes.div_ceil(4).min(can_cross);
+        // slow network it takes less, because a fetched message can no longer expire or be moved.
+        let read_ahead = self.flow_control.as_ref().map_or(usize::MAX, FlowControl::read_ahead);
+        let bytes = window.bytes.div_ceil(4).min(read_ahead);
         out.request(SenderRequest::Fetch { limit: Limit { messages, bytes }, min_priority });
     }
 
