@@ -283,8 +283,8 @@ impl Sender {
         self.window().admits(self.in_flight.amount())
     }
 
-    /// While fetched messages wait to be sent, this asks only for messages that should overtake all
-    /// of them.
+    /// Asks the queue manager for more messages. If some fetched messages are still unsent, it asks
+    /// only for messages of a higher priority, since nothing else could be sent before them.
     fn fetch_if_due(&mut self, out: &mut Output) {
         if !self.is_streaming() || self.is_finishing || !self.rejects.is_empty() || !self.has_room()
         {

@@ -53,23 +53,8 @@ pub enum BadProxy {
 
 impl ProxyDef {
     pub(super) fn read(item: &Item, partner: &Name) -> Result<Self, ConfigError> {
-        if !item.value().is_str() && !item.value().is_table() {
-            return Err(item.expected(
-                "a single URL, given as text or through `env` or `file`",
-                "\"http://proxy.example:3128\"",
-            ));
-        }
-        let is_url = |item: &Item| {
-            item.value().as_str().is_some_and(|text| text.contains(['@']) || text.contains("://"))
-        };
-        if item.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
-            return Err(item.place().error(
-                "`env` and `file` must name the environment variable or file that contains the \
-                 URL, but this value is the URL itself",
-                "put the URL in an environment variable, and use `proxy = { env = \"PROXY_URL\" }`",
-            ));
-        }
-        let url = Setting::read(item)?.resolve(partner)?.concat();
+        let example = "\"http://proxy.example:3128\"";
+        let url = Setting::read_url(item, '@', example, "PROXY_URL")?.resolve(partner)?.concat();
         url.parse()
             .map_err(|why: BadProxy| item.place().error("`proxy` is not valid", why.to_string()))
     }

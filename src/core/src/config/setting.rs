@@ -56,6 +56,39 @@ impl Setting {
         Ok(Self { key: item.key.clone(), place: item.key_place.clone(), values })
     }
 
+    /// Reads a key whose value is one URL, which may be kept as a secret. The URL must not stand in
+    /// place of the secret's name, because errors print that name. It is recognised by `://`, or by
+    /// `sign_of_url`. The errors give `example` and `variable` as remedies.
+    pub(super) fn read_url(
+        item: &Item,
+        sign_of_url: char,
+        example: &str,
+        variable: &str,
+    ) -> Result<Self, ConfigError> {
+        if !item.value().is_str() && !item.value().is_table() {
+            return Err(
+                item.expected("a single URL, given as text or through `env` or `file`", example)
+            );
+        }
+        let is_url = |name: &Item| {
+            name.value()
+                .as_str()
+                .is_some_and(|text| text.contains("://") || text.contains(sign_of_url))
+        };
+        if item.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
+            let key = &item.key;
+            return Err(item.place().error(
+                "`env` and `file` must name the environment variable or file that contains the \
+                 URL, but this value is the URL itself",
+                format!(
+                    "put the URL in an environment variable, and use \
+                     `{key} = {{ env = \"{variable}\" }}`"
+                ),
+            ));
+        }
+        Self::read(item)
+    }
+
     pub(super) fn empty(key: &str, place: Place) -> Self {
         Self { key: key.into(), place, values: Vec::new() }
     }

@@ -48,28 +48,11 @@ impl StoreDef {
                 .key_place
                 .error(problem, "remove this key, or add `postgres` to use PostgreSQL"));
         };
-        if !url.value().is_str() && !url.value().is_table() {
-            return Err(url.expected(
-                "a single URL, given as text or through `env` or `file`",
-                "{ env = \"DATABASE_URL\" }",
-            ));
-        }
-        let is_url = |item: &Item| {
-            item.value().as_str().is_some_and(|text| text.contains("://") || text.contains('='))
-        };
-        if url.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
-            let problem = "`env` and `file` must name the environment variable or file that \
-                           contains the URL, but this value is the URL itself";
-            return Err(url.place().error(
-                problem,
-                "put the URL in an environment variable, and use \
-                 `postgres = { env = \"DATABASE_URL\" }`",
-            ));
-        }
+        let url = Setting::read_url(url, '=', "{ env = \"DATABASE_URL\" }", "DATABASE_URL")?;
         let read_duration =
             |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
         let postgres = PostgresDef {
-            url: Setting::read(url)?,
+            url,
             tls: table.optional(key::TLS, ClientTls::read)?,
             takeover_after: table
                 .optional(key::TAKEOVER_AFTER, read_duration)?
