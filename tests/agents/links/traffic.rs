@@ -145,6 +145,14 @@ fn a_limited_sender_stops_without_loss_though_its_receiver_is_too_old_for_flow_c
 }
 
 #[test]
+fn a_secret_file_may_have_a_name_that_looks_like_a_login() {
+    let pair = Pair::with("proxy = { file = \"proxy@london\" }", "");
+    pair.london.sh("check").fails(2, &["names no file"]);
+    std::fs::write(pair.london.dir.join("proxy@london"), "http://proxy.example:3128\n").unwrap();
+    pair.london.sh("check").ok();
+}
+
+#[test]
 fn a_bad_value_is_refused_with_its_line_and_shows_no_password() {
     let cases = [
         ("max_rate = \"2Mbit/s\"", "may mean bits"),

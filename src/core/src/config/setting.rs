@@ -58,7 +58,8 @@ impl Setting {
 
     /// Reads a key whose value is one URL, which may be kept as a secret. The URL must not stand in
     /// place of the secret's name, because errors print that name. It is recognised by `://`, or by
-    /// `sign_of_url`. The errors give `example` and `variable` as remedies.
+    /// `sign_of_url`, unless a file of that name exists. The errors give `example` and `variable`
+    /// as remedies.
     pub(super) fn read_url(
         item: &Item,
         sign_of_url: char,
@@ -71,15 +72,16 @@ impl Setting {
             );
         }
         let is_url = |name: &Item| {
-            name.value()
-                .as_str()
-                .is_some_and(|text| text.contains("://") || text.contains(sign_of_url))
+            name.value().as_str().is_some_and(|text| {
+                (text.contains("://") || text.contains(sign_of_url))
+                    && !item.key_place.directory().join(text).exists()
+            })
         };
         if item.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
             let key = &item.key;
             return Err(item.place().error(
                 "`env` and `file` must name the environment variable or file that contains the \
-                 URL, but this value is the URL itself",
+                 URL, but this value names no file and looks like the URL itself",
                 format!(
                     "put the URL in an environment variable, and use \
                      `{key} = {{ env = \"{variable}\" }}`"
