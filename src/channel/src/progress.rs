@@ -13,6 +13,8 @@ pub struct Progress {
     pub has_work: bool,
     /// What became of the last message that an earlier connection had left unfinished.
     pub resumption: Option<Resumption>,
+    /// Whether that message is still unfinished on this connection.
+    pub is_resumed_unfinished: bool,
     /// How many bytes a sending end has sent on this connection. Like the next field, this counts
     /// contents as they are stored, so that it can be compared with the size of the backlog.
     pub stored_bytes_sent: u64,
@@ -25,5 +27,12 @@ pub enum Resumption {
     /// The message has continued after this many bytes of its body.
     Continued { position: Position, offset: usize },
     /// The message has started again, because the exits have given it a different body.
-    Restarted,
+    Restarted { position: Position },
+}
+
+impl Resumption {
+    pub fn position(self) -> Position {
+        let (Self::Continued { position, .. } | Self::Restarted { position }) = self;
+        position
+    }
 }

@@ -204,7 +204,7 @@ impl World {
     fn count_link_events(&mut self, before: Progress, after: Progress, actions: &[Action]) {
         match after.resumption.filter(|_| after.resumption != before.resumption) {
             Some(Resumption::Continued { .. }) => self.checker.count("large message continued"),
-            Some(Resumption::Restarted) => self.checker.count("large message restarted"),
+            Some(Resumption::Restarted { .. }) => self.checker.count("large message restarted"),
             None => {}
         }
         let sends = |is_wanted: fn(&Frame) -> bool| {

@@ -145,6 +145,36 @@ fn a_channel_that_keeps_reconnecting_and_delivers_nothing_is_unhealthy() {
 }
 
 #[test]
+fn a_message_that_keeps_starting_again_makes_the_channel_unhealthy_though_others_pass_it() {
+    let pair = Pair::with("message_exits = [\"varying\"]", "");
+    let library = pair.london.dir.join("exits/varying.so");
+    compile("tests/agents/libraries/varying.c", &["-shared"], &library);
+    let line = insert_line(&pair.london, pair.paris.port, slow());
+    let pair = pair.started();
+    put_large(&pair.london, 3 * MIB);
+    for round in 0..3 {
+        if round > 0 {
+            let before = line.state().connections;
+            line.state().cut_after = Some(0);
+            until("the line has been cut", || line.state().connections > before);
+            line.state().cut_after = None;
+        }
+        pair.london.sh("put INBOX@PARIS urgent --priority 9").ok();
+        assert_arrives(&pair.paris, b"urgent");
+        await_transfer(&pair.paris);
+        pair.london.await_depth("PARIS", 1);
+    }
+    for agent in [&pair.london, &pair.paris] {
+        agent.await_state("running", &["starts again on each connection"]);
+        agent.sh("status --check").fails(1, &[CHANNEL]);
+    }
+    line.state().rate = None;
+    pair.paris.await_depth("INBOX", 1);
+    pair.london.await_healthy();
+    pair.paris.await_healthy();
+}
+
+#[test]
 fn a_bad_part_closes_only_its_connection() {
     let mut pair = Pair::with("tls = false", "tls = false");
     pair.paris.start();

@@ -88,7 +88,8 @@ impl Assembly {
             }
             _ if offset > 0 => return Err("it continued a message from the wrong place"),
             _ => {
-                self.resumption = kept.map(|_| Resumption::Restarted).or(self.resumption);
+                self.resumption =
+                    kept.map(|_| Resumption::Restarted { position }).or(self.resumption);
                 headers.to_vec()
             }
         };
@@ -141,6 +142,12 @@ impl Assembly {
     pub fn transfer_status(&self) -> Option<TransferStatus> {
         let message = self.under_way.iter().flatten().next_back()?;
         Some(TransferStatus { bytes: message.arrived_len() as u64, size: message.body_len as u64 })
+    }
+
+    /// Whether the message that was last continued or started again is under way.
+    pub fn is_resumed_unfinished(&self) -> bool {
+        let resumed = self.resumption.map(Resumption::position);
+        self.under_way.iter().flatten().any(|message| Some(message.position) == resumed)
     }
 
     /// Returns what a later connection could continue, the most urgent first.

@@ -382,6 +382,7 @@ impl End for Receiver {
             round_trip: self.round_trip,
             has_work: transfer.is_some() || self.in_flight().messages > 0,
             resumption: self.assembly.resumption,
+            is_resumed_unfinished: self.assembly.is_resumed_unfinished(),
             ..Progress::default()
         }
     }

@@ -517,6 +517,7 @@ impl End for Sender {
             round_trip: self.flow_control.as_ref().and_then(FlowControl::round_trip),
             has_work: !self.in_flight.is_empty() || self.has_unsent(),
             resumption: self.outbox.resumption,
+            is_resumed_unfinished: self.outbox.is_resumed_unfinished(),
             stored_bytes_sent,
             stored_bytes_ahead,
         }

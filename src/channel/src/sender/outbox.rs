@@ -154,7 +154,7 @@ impl Outbox {
             partial.len
         } else {
             tracing::debug!("starting n={} again, because its body has changed", position.n);
-            self.resumption = Some(Resumption::Restarted);
+            self.resumption = Some(Resumption::Restarted { position });
             0
         }
     }
@@ -177,10 +177,16 @@ impl Outbox {
         Some(TransferStatus { bytes: under_way.sent_len() as u64, size })
     }
 
-    /// Whether a message that an earlier connection began is under way.
+    /// Whether a message is under way that continues from an earlier connection.
     pub fn is_continuing(&self) -> bool {
-        let Some(Resumption::Continued { position, .. }) = self.resumption else { return false };
-        self.under_way().any(|under_way| under_way.message.n == position.n)
+        matches!(self.resumption, Some(Resumption::Continued { .. }))
+            && self.is_resumed_unfinished()
+    }
+
+    /// Whether the message that was last continued or started again is under way.
+    pub fn is_resumed_unfinished(&self) -> bool {
+        let resumed = self.resumption.map(|resumption| resumption.position().n);
+        self.under_way().any(|under_way| Some(under_way.message.n) == resumed)
     }
 
     /// Returns how much of the stored content of the messages under way has been sent.

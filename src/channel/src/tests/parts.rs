@@ -128,7 +128,7 @@ fn a_sender_continues_only_where_the_digest_matches() {
         let resumption = sender.link.progress().resumption;
         if offset == 0 {
             assert_eq!(sent, [Frame::Message(Box::new(large.clone()))]);
-            assert_eq!(resumption, Some(Resumption::Restarted));
+            assert_eq!(resumption, Some(Resumption::Restarted { position: large.position }));
         } else {
             assert_eq!(sent, [begin(&large, offset), part(&"abcdef"[offset..])]);
         }

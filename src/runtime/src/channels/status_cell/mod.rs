@@ -332,8 +332,10 @@ impl State {
         let Some(traffic) = &self.traffic else { return };
         traffic.fill_in(row, Instant::now());
         if row.state == ChannelState::Running {
-            let flapping = self.flapping.problem(&self.def.partner);
-            row.reason = traffic.ignored_schedule_problem(&self.def).or(flapping);
+            row.reason = traffic
+                .ignored_schedule_problem(&self.def)
+                .or_else(|| self.flapping.problem(&self.def.partner))
+                .or_else(|| self.flapping.restart_problem(traffic));
         }
     }
 
