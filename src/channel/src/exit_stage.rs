@@ -221,7 +221,7 @@ impl MessageExitStage {
         }
         self.call_started = Some(now);
         self.with_exits.extend(self.waiting.drain(..len));
-        let messages = self.with_exits.iter().map(|transfer| transfer.message.clone()).collect();
+        let messages = self.with_exits.iter().map(|transfer| (*transfer.message).clone()).collect();
         out.call_exit(ExitCall::Messages(messages));
     }
 

@@ -107,7 +107,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
 
     let message = |n, envelope, headers: &Headers| {
         let message = Message { envelope, content: Content::new(headers, b"hi").unwrap() };
-        Frame::Message(Box::new(Transfer { position: Position { run, n }, message }))
+        Frame::Message(Transfer { position: Position { run, n }, message: Box::new(message) })
     };
     let plain = Envelope { destination: "IN@B".parse().ok(), ..Envelope::default() };
     let resync = Frame::Resync(ResyncRequest {

@@ -276,7 +276,7 @@ impl Resolver<'_> {
             return Err(Reason::TooBig.because(detail));
         }
         // A member would trust such a message as a notice from the agent that passed it on.
-        if onward.as_ref().is_some_and(|address| address.queue == Name::notices()) {
+        if onward.as_ref().is_some_and(|address| address.queue.is_notices()) {
             let detail = format!(
                 "{} is reserved for cluster updates, so messages cannot be sent to it",
                 Name::notices()

@@ -147,7 +147,7 @@ fn reroute(
     let base = &*router.base;
     let to =
         envelope.destination.clone().unwrap_or(from.clone().into()).or_manager(base.catalog.name());
-    if to.queue == Name::notices() {
+    if to.queue.is_notices() {
         // Nobody is harmed if a notice has arrived after all, so it is dropped even in doubt.
         return if is_abandoned { Decision::Leaves } else { Decision::Stays };
     }

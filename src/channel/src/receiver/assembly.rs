@@ -54,7 +54,7 @@ impl UnderWay {
         let content = content.ok_or("it sent parts that do not make a valid message")?;
         Ok(Transfer {
             position: self.position,
-            message: Message { envelope: self.envelope, content },
+            message: Box::new(Message { envelope: self.envelope, content }),
         })
     }
 }

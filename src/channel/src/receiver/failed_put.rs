@@ -60,7 +60,7 @@ impl Receiver {
         let has_retries_left = self.def.put_retries.is_none_or(|max| u64::from(attempts) <= max);
         if self.has_retry_exit {
             self.phase = Phase::AwaitingRetryExit;
-            let message = first.transfer.message.clone();
+            let message = (*first.transfer.message).clone();
             out.call_exit(ExitCall::Retry(Box::new(FailedDelivery { message, why, attempts })));
         } else if why.reason.is_transient() && has_retries_left {
             self.phase = wait;

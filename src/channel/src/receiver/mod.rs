@@ -133,7 +133,7 @@ impl Receiver {
     fn handle_message_data(&mut self, frame: Frame, now: Instant) -> Result<(), CloseReason> {
         let received = match frame {
             _ if self.awaits_rewound => Ok(()),
-            Frame::Message(transfer) => self.receive_whole(*transfer, now),
+            Frame::Message(transfer) => self.receive_whole(transfer, now),
             Frame::Begin(begin) if begin.offset > 0 && !self.assembly.has_kept(begin.position) => {
                 return Err(CloseKind::Lost.because(
                     "the receiving end no longer has the start of a large message, so a new \
@@ -451,9 +451,9 @@ fn to_arrival(processed: Processed) -> Arrival {
     let mut as_arrived = None;
     let disposal = match verdict {
         Ok(Some(changed)) => {
-            let original = std::mem::replace(&mut transfer.message, *changed);
+            let original = std::mem::replace(&mut transfer.message, changed);
             if transfer.message.content.encoding().is_some() {
-                as_arrived = Some(Box::new(original));
+                as_arrived = Some(original);
             }
             Disposal::Deliver
         }

@@ -331,7 +331,7 @@ impl Sender {
                 Ok(changed) => {
                     let stored_len = transfer.message.content.encoded().len();
                     if let Some(changed) = changed {
-                        transfer.message = *changed;
+                        transfer.message = changed;
                     }
                     self.outbox.push(transfer, stored_len);
                 }

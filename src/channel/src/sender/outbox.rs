@@ -114,7 +114,7 @@ impl Outbox {
         let message = SentMessage::new(&transfer, stored_len);
         let offset = self.resume_offset(&transfer);
         if offset == 0 && message.body_len <= part_size {
-            let frame = Frame::Message(Box::new(transfer));
+            let frame = Frame::Message(transfer);
             return Piece {
                 frame,
                 len: message.size,

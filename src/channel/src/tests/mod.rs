@@ -137,7 +137,7 @@ fn transfer(n: u64, size: usize) -> Transfer {
         Content::new(&Headers { persistent: true, ..Headers::default() }, &vec![0; size]).unwrap();
     Transfer {
         position: Position { run: RunId([1; 16]), n },
-        message: Message { envelope: Envelope::default(), content },
+        message: Box::new(Message { envelope: Envelope::default(), content }),
     }
 }
 
@@ -232,7 +232,7 @@ impl TestLink {
     }
 
     fn message(&mut self, n: u64, size: usize) -> Result<Vec<Action>, String> {
-        self.frame(Frame::Message(Box::new(transfer(n, size))))
+        self.frame(Frame::Message(transfer(n, size)))
     }
 
     fn confirm(&mut self, n: u64) -> Result<Vec<Action>, String> {
@@ -559,7 +559,7 @@ fn the_debug_log_follows_a_connection_and_shows_no_content() {
         sender.confirm(1).unwrap();
 
         let mut receiver = TestLink::streaming("B", "");
-        receiver.frame(Frame::Message(Box::new(secret))).unwrap();
+        receiver.frame(Frame::Message(secret)).unwrap();
         receiver.wait(11.0).unwrap();
         receiver.event(one_settled());
     });

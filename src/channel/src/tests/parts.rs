@@ -50,7 +50,7 @@ fn message(n: u64, urgency: u64, body: &[u8]) -> Transfer {
     let headers = Headers { persistent: true, priority: priority(urgency), ..Headers::default() };
     let content = Content::new(&headers, body).unwrap();
     let message = Message { envelope: Envelope::default(), content };
-    Transfer { position: Position { run: RunId([1; 16]), n }, message }
+    Transfer { position: Position { run: RunId([1; 16]), n }, message: Box::new(message) }
 }
 
 fn begin(transfer: &Transfer, offset: usize) -> Frame {
@@ -127,7 +127,7 @@ fn a_sender_continues_only_where_the_digest_matches() {
         let sent = frames(sender.event(SenderEvent::Fetched(vec![large.clone()])));
         let resumption = sender.link.progress().resumption;
         if offset == 0 {
-            assert_eq!(sent, [Frame::Message(Box::new(large.clone()))]);
+            assert_eq!(sent, [Frame::Message(large.clone())]);
             assert_eq!(resumption, Some(Resumption::Restarted { position: large.position }));
         } else {
             assert_eq!(sent, [begin(&large, offset), part(&"abcdef"[offset..])]);
@@ -162,8 +162,8 @@ fn a_receiver_continues_with_the_newest_headers_and_keeps_a_whole_message_until_
 
 #[test]
 fn a_partial_message_is_dropped_once_it_cannot_be_continued() {
-    let later_in_lane = Frame::Message(Box::new(message(2, 4, b"")));
-    let in_other_lane = Frame::Message(Box::new(message(2, 5, b"")));
+    let later_in_lane = Frame::Message(message(2, 4, b""));
+    let in_other_lane = Frame::Message(message(2, 5, b""));
     let forget = Frame::Forget(vec![(default_lane(), 1)]);
     for (frame, left) in [(later_in_lane, 0), (forget, 0), (in_other_lane, 1)] {
         let memory = SharedMemory::default();
@@ -182,7 +182,7 @@ fn a_bad_part_closes_the_connection_and_stores_nothing() {
         alter(&mut begin);
         Frame::Begin(begin)
     };
-    let whole = Frame::Message(Box::new(message(2, 4, b"")));
+    let whole = Frame::Message(message(2, 4, b""));
     let cases = [
         (vec![part("a")], "had not begun"),
         (vec![begin(&large, 0), part("abcdefg")], "more of a message than it had announced"),
@@ -244,7 +244,7 @@ fn the_stricter_hold_applies_and_releases_what_has_not_begun() {
 fn a_blocked_receiver_gives_messages_back_only_if_other_connections_need_the_memory() {
     for (window_pool, is_contended) in [(Pool::default(), false), (Pool::contended(), true)] {
         let (mut receiver, _) = receiver(&SharedMemory { window_pool, ..SharedMemory::default() });
-        let whole = |n| Frame::Message(Box::new(message(n, 4, &[0; 20_000])));
+        let whole = |n| Frame::Message(message(n, 4, &[0; 20_000]));
         let mut actions = receiver.handle(Input::Frames((1..=5).map(whole).collect())).unwrap();
         let mut sent = Vec::new();
         for _ in 0..3 {

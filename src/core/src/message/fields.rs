@@ -258,15 +258,20 @@ impl<'a> Record<'a> {
 }
 
 /// Fields written by a later version, kept so that they survive this hop.
+///
+/// Usually there are none, and that is `None` and not an empty vector. An empty vector has a
+/// dangling pointer, which makes `memcmp` and `memcpy` very slow on processors with AVX-512.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Unknown(Vec<u8>);
+pub struct Unknown(Option<Vec<u8>>);
 
 impl Unknown {
     pub fn keep(&mut self, field: &Field) {
-        self.0.field(field.tag, field.data);
+        self.0.get_or_insert_default().field(field.tag, field.data);
     }
 
     pub fn write(&self, out: &mut impl WriteFields) {
-        out.append(&self.0);
+        if let Some(fields) = &self.0 {
+            out.append(fields);
+        }
     }
 }

@@ -73,6 +73,10 @@ impl Name {
         Self(DynamicQueueKind::Cluster.prefix().into())
     }
 
+    pub fn is_notices(&self) -> bool {
+        self.as_str() == DynamicQueueKind::Cluster.prefix()
+    }
+
     /// Returns the transmission queue for the cluster member of this name.
     pub fn cluster_queue(&self) -> Self {
         Self::notices().join(self)

@@ -55,7 +55,7 @@ pub enum Frame {
     Resync(ResyncRequest),
     /// The receiving end's response to `Resync`.
     Marks(Marks),
-    Message(Box<Transfer>),
+    Message(Transfer),
     /// The receiving end has finished and synced each of these lanes, up to the position with the
     /// given `n`.
     Confirm(Vec<(Lane, u64)>),
@@ -168,7 +168,8 @@ pub struct Mark {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     pub position: Position,
-    pub message: Message,
+    /// A transfer moves through many stages, and a message is several hundred bytes to copy.
+    pub message: Box<Message>,
 }
 
 impl Transfer {
@@ -253,7 +254,7 @@ impl Frame {
             Self::Resync(request) => chunks.frame(RESYNC, |out| write_resync_request(request, out)),
             Self::Marks(marks) => chunks.frame(MARKS, |out| write_marks(marks, out)),
             Self::Message(transfer) => {
-                let Transfer { position, message } = transfer.as_ref();
+                let Transfer { position, message } = transfer;
                 let write = |out: &mut Vec<u8>| {
                     out.field(1, position.run.0);
                     out.number(2, position.n);
@@ -334,7 +335,7 @@ impl Frame {
                 opening: frame.optional_array(3)?.map(RunId),
                 settled: frame.optional_number(4)?,
             }),
-            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), codec)?)),
+            MESSAGE => Self::Message(read_transfer(&frame, raw.fields.len(), codec)?),
             CONFIRM => Self::Confirm(read_lanes(&frame)?),
             HEARTBEAT => Self::Heartbeat { progress: frame.number(1)? },
             PAUSE => Self::Pause(text()?),
@@ -439,5 +440,5 @@ fn read_transfer(
     let message =
         Message { envelope: codec.decode(envelope.data)?, content: Content::decode(content)? };
     let position = Position { run: RunId(frame.required(1, "run")?.array()?), n: frame.number(2)? };
-    Ok(Transfer { position, message })
+    Ok(Transfer { position, message: Box::new(message) })
 }

@@ -134,7 +134,7 @@ fn commands() -> Vec<Command> {
 fn replies() -> Vec<Reply> {
     let Frame::Message(transfer) = transfer(b"hi") else { unreachable!() };
     let delivery =
-        Delivery { n: 1, lane: transfer.lane(), in_doubt: Some(true), message: transfer.message };
+        Delivery { n: 1, lane: transfer.lane(), in_doubt: Some(true), message: *transfer.message };
     vec![
         Reply::Stored(Stored {
             count: 1,
@@ -152,10 +152,10 @@ fn replies() -> Vec<Reply> {
 pub fn transfer(body: &[u8]) -> Frame {
     let envelope = Envelope { destination: "Q@B".parse().ok(), ..Default::default() };
     let message = Message { envelope, content: Content::new(&Headers::default(), body).unwrap() };
-    Frame::Message(Box::new(Transfer {
+    Frame::Message(Transfer {
         position: Position { run: RunId([3; 16]), n: 300 },
-        message,
-    }))
+        message: Box::new(message),
+    })
 }
 
 pub fn hello() -> Hello {

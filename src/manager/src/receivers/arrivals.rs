@@ -7,7 +7,7 @@ use crate::queue_set::Load;
 use crate::request::{Arrival, Disposal, Undelivered};
 use crate::router::Router;
 use xmitq_core::message::text::count;
-use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, report};
+use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Reason, report};
 use xmitq_core::routing::Target;
 
 /// Puts the message, makes it a dead letter or drops it. Returns None if it has been delivered.
@@ -18,7 +18,7 @@ pub fn dispose(
     arrival: &Arrival,
     divert: bool,
 ) -> Checked<Option<Undelivered>> {
-    let message = &arrival.transfer.message;
+    let message = &*arrival.transfer.message;
     let content = &message.content;
     let source = &*source.for_message(&message.envelope);
     let author = source.author(content);
@@ -136,8 +136,7 @@ fn put(
         return Err(Reason::UnknownQueue.because("the message has no destination queue"));
     };
     let catalog = &router.base.catalog;
-    if destination.queue == Name::notices() && destination.manager.as_ref() == Some(catalog.name())
-    {
+    if destination.queue.is_notices() && destination.manager.as_ref() == Some(catalog.name()) {
         return router.cluster.receive_notice(router.base, &source.def, content);
     }
     let targets = route_arrival(catalog, source, destination, author, envelope.hops)?;

@@ -298,8 +298,10 @@ impl Senders {
             base.queues.progress_mut(&mut base.stage, name).horizon = horizons;
             base.stage.require_commit(true);
         }
-        let transfer =
-            |item: Item| Transfer { position: self.runs.position(item.n()), message: item.message };
+        let transfer = |item: Item| Transfer {
+            position: self.runs.position(item.n()),
+            message: Box::new(item.message),
+        };
         Ok(items.into_iter().map(transfer).collect())
     }
 
@@ -352,7 +354,7 @@ impl Senders {
                 exits: sender.def.exits.message_names(),
                 ..why.clone().into()
             };
-            match router.give_up(transfer.message.clone(), dead) {
+            match router.give_up((*transfer.message).clone(), dead) {
                 Ok(undelivered) => done.push(undelivered),
                 Err(refusal) => {
                     failure = Some(refusal);
