@@ -161,6 +161,8 @@ impl OpenStore {
         }
         if self.idle_at.take_if(|due| *due <= now).is_some() {
             self.store.empty_cache()?;
+            // SQLite and exits use the C library's allocator, and all else uses mimalloc.
+            mimalloc::collect(true);
             xmitq_platform::process::release_free_memory();
             self.erase_at = Some(now);
         }
