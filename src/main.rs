@@ -1,5 +1,5 @@
 // One thread allocates each message and another frees it. The C library's allocator makes the two
-// wait for the same lock.
+// wait for the same lock. `.cargo/config.toml` has a setting for mimalloc's build.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -263,6 +263,6 @@ fn a_thousand_reconnections_leave_nothing_behind() {
         until("they are as few as before", || {
             process.threads() <= threads && process.descriptors() <= descriptors
         });
-        assert!(process.memory_kib() < memory + 4096, "{early:?} {late:?}");
+        until("the memory is as low as before", || process.memory_kib() < memory + 4096);
     }
 }

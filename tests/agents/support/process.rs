@@ -38,6 +38,7 @@ impl Process {
     /// fails, and so ends the process.
     pub fn cap_memory(self, mebibytes: u64) {
         let current_kib: u64 = self.status("VmData:").unwrap().parse().unwrap();
+        assert!(current_kib < 512 << 10, "the process could grow into {current_kib} KiB unnoticed");
         let max_bytes = Some((current_kib << 10) + (mebibytes << 20));
         let limit = Rlimit { current: max_bytes, maximum: max_bytes };
         prlimit(Pid::from_raw(self.0 as i32), Resource::Data, limit).unwrap();

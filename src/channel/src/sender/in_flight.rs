@@ -90,6 +90,10 @@ impl InFlight {
         self.lanes.iter().filter_map(VecDeque::back).map(|last| (last.lane, last.n))
     }
 
+    pub fn contains(&self, n: u64) -> bool {
+        self.lanes.iter().any(|lane| lane.binary_search_by_key(&n, |message| message.n).is_ok())
+    }
+
     /// For each non-persistent lane, returns the `n` just before its first message in flight.
     /// Persistent lanes are omitted, because the marks show which of their messages arrived.
     pub fn positions_before_non_persistent(&self) -> Vec<(Lane, u64)> {

@@ -517,7 +517,11 @@ impl End for Sender {
             round_trip: self.flow_control.as_ref().and_then(FlowControl::round_trip),
             has_work: !self.in_flight.is_empty() || self.has_unsent(),
             resumption: self.outbox.resumption,
-            is_resumed_unfinished: self.outbox.is_resumed_unfinished(),
+            is_resumed_unfinished: self.outbox.is_resumed_unfinished()
+                || self
+                    .outbox
+                    .resumption
+                    .is_some_and(|how| self.in_flight.contains(how.position().n)),
             stored_bytes_sent,
             stored_bytes_ahead,
         }

@@ -21,7 +21,8 @@ pub struct Flapping {
     cause: String,
     /// Where a large message was last continued. A different place shows that it is advancing.
     last_continued: Option<Resumption>,
-    /// The last message that started again, and was still unfinished when its connection was lost.
+    /// The last message that started again, was unfinished when its connection was lost, and has
+    /// not been continued since.
     last_restarted: Option<Position>,
 }
 
@@ -33,6 +34,8 @@ impl Flapping {
             traffic.progress.resumption.filter(|how| matches!(how, Resumption::Continued { .. }));
         let has_advanced = continued.is_some() && continued != self.last_continued;
         self.last_continued = continued.or(self.last_continued);
+        self.last_restarted
+            .take_if(|restarted| continued.is_some_and(|how| how.position() == *restarted));
         if traffic.has_delivered || has_advanced || is_idle {
             self.fruitless_connections = 0;
         }
