@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,9 +27,15 @@ def until(what, holds):
 
 
 def run(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    # `get` flushes a pipe to learn that it has been read, and Wine cannot flush a Unix pipe.
+    with tempfile.TemporaryFile("w+") as file:
+        done = subprocess.run(
+            command, stdout=file, stderr=subprocess.PIPE, text=True, timeout=PATIENCE, **options
+        )
+        file.seek(0)
+        output = file.read()
+    assert done.returncode == 0, output + done.stderr
+    return output
 
 
 def build(source, to):
