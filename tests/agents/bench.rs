@@ -111,14 +111,17 @@ fn each_bad_link_is_measured() {
 
 #[test]
 fn every_built_in_exit_is_measured() {
-    let all = cases("exits --count 20");
+    let listed = xmitq(&std::env::temp_dir(), &["exit", "list", "--json"], b"").json();
+    let built_ins: Vec<_> = listed.iter().map(|exit| exit["name"].as_str().unwrap()).collect();
+    // The programs need interpreters, so the interoperability tests measure those.
+    let all =
+        cases(&format!("exits --count 20 --case library --case {}", built_ins.join(" --case ")));
     for case in &all {
         assert_moved(case, 20.0);
     }
     let names: Vec<_> = all.iter().map(|case| case["case"].as_str().unwrap()).collect();
-    let listed = xmitq(&std::env::temp_dir(), &["exit", "list", "--json"], b"").json();
-    assert!(listed.len() >= 8);
-    for name in listed.iter().map(|exit| exit["name"].as_str().unwrap()) {
+    assert!(built_ins.len() >= 9);
+    for name in built_ins {
         assert!(names.iter().any(|case| case.starts_with(name)), "{name} is not in {names:?}");
     }
 }

@@ -114,7 +114,7 @@ fn check_password_is_encrypted(remote: &Remote, password: Option<&str>) -> Resul
 pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<LoadedChannel>)> {
     check_password_is_encrypted(remote, remote.password.as_deref())?;
     let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(Error::invalid)?;
-    let channel = LoadedChannel::load(remote.def.clone(), remote.exits_dir.clone()).await;
+    let channel = LoadedChannel::load(remote.def.clone(), remote.exit_paths.clone()).await;
     Ok((connector, channel.map_err(Error::Invalid)?))
 }
 

@@ -3,6 +3,9 @@
 use crate::exit::Hook;
 use serde::{Deserialize, Serialize};
 
+/// The most settings that an exit may declare.
+pub const MAX_SETTINGS: usize = 1000;
+
 /// What an exit offers, as known once it is loaded.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Description {

@@ -1,6 +1,6 @@
 //! The reasons why an exit cannot be loaded, each with its remedy.
 
-use crate::exit::Halt;
+use crate::exit::{Exit, ExitResult, Halt};
 use serde::{Deserialize, Serialize};
 use std::env::consts::DLL_PREFIX;
 use std::io;
@@ -14,14 +14,20 @@ pub enum LoadError {
         "was not found: it is not a built-in exit, and the folder `{dir}` does not contain {}",
         file_names(name)
     )]
-    Missing { name: String, dir: String, suggestion: Option<String> },
+    Missing {
+        name: String,
+        dir: String,
+        suggestion: Option<String>,
+        /// A file that has the exit's name, but is of a kind that the agent does not load.
+        other_file: Option<String>,
+    },
     #[error(
-        "matches two libraries, {} and {}, so the agent cannot tell which to load",
+        "matches two files, {} and {}, so the agent cannot tell which to load",
         .0.display(),
         .1.display()
     )]
     Ambiguous(PathBuf, PathBuf),
-    #[error("is a built-in exit, but the library {} has the same name", .0.display())]
+    #[error("is a built-in exit, but the file {} has the same name", .0.display())]
     ShadowsBuiltin(PathBuf),
     #[error("cannot be read from {path}: {cause}")]
     Unreadable { path: String, cause: String },
@@ -48,10 +54,21 @@ pub enum LoadError {
     Version(u32),
     #[error("returned an invalid description of itself: {0}")]
     Undescribed(String),
+    #[error("has an `isolate` table, but this system cannot confine it: {0}")]
+    NoSandbox(String),
+    #[error("cannot be granted {path}, which is in `{key}`: {cause}")]
+    BadGrant { key: String, path: String, cause: String },
+    #[error("has `host`, but it is the library {}, and only a program has a host", .0.display())]
+    HostForLibrary(PathBuf),
+    #[error("needs a process of its own, which only the `xmitq` program can start")]
+    NoHelpersHere,
+    /// A problem that is particular to one kind of exit.
+    #[error("{problem}")]
+    Other { problem: String, remedy: String },
 }
 
 impl LoadError {
-    pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Self {
+    pub fn unreadable(path: &Path, cause: &io::Error) -> Self {
         Self::Unreadable { path: path.display().to_string(), cause: cause.to_string() }
     }
 
@@ -63,16 +80,22 @@ impl LoadError {
     /// Tells the operator what to do about the error.
     pub fn remedy(&self) -> String {
         let remedy = match self {
+            Self::Missing { other_file: Some(file), .. } => {
+                return format!(
+                    "the folder contains {file}; build it or rename it to one of those names, or \
+                     give the command that runs it in `host`"
+                );
+            }
             Self::Missing { suggestion: Some(name), .. } => return format!("did you mean {name}?"),
             Self::Missing { .. } => {
-                "copy the exit's library to the exits folder, or correct the exit's name or \
+                "copy the exit's file to the exits folder, or correct the exit's name or \
                  `exits_dir`"
             }
             Self::Ambiguous(..) | Self::ShadowsBuiltin(_) => {
-                "remove or rename a library, so that only one exit has this name"
+                "remove or rename a file, so that only one exit has this name"
             }
             Self::Unreadable { .. } => {
-                "check that the library is a regular file that the agent's user can read"
+                "check that it is a regular file that the agent's user can read"
             }
             Self::NotALibrary { .. } => {
                 "build the library for this operating system and processor with `cc -shared \
@@ -116,6 +139,22 @@ impl LoadError {
                 "define the entry point with `XMITQ_EXIT` from xmitq_exit.h, or with `export!` in \
                  Rust"
             }
+            Self::NoSandbox(_) => {
+                "use Linux 5.13 or later with Landlock turned on, and let the agent make the system \
+                 calls `seccomp` and `landlock_*`; or remove the table to run the exit unconfined"
+            }
+            Self::BadGrant { .. } => {
+                "create the file or folder, or correct the path, which is relative to the \
+                 configuration file"
+            }
+            Self::HostForLibrary(_) => {
+                "remove `host`; to run a program of the same name instead, remove the library"
+            }
+            Self::NoHelpersHere => {
+                "in an application's own configuration, use a built-in exit, or a library without \
+                 `isolate`"
+            }
+            Self::Other { remedy, .. } => remedy,
             Self::Version(_) => {
                 "rebuild the exit with the xmitq_exit.h from this version of xmitq, or upgrade \
                  xmitq"
@@ -125,10 +164,20 @@ impl LoadError {
     }
 }
 
-/// Lists the names that the library of an exit may have on this system.
+/// Lists the names that the file of an exit may have on this system.
 fn file_names(name: &str) -> String {
-    match DLL_PREFIX {
+    let library = match DLL_PREFIX {
         "" => format!("{name}{SUFFIX}"),
-        _ => format!("{name}{SUFFIX} or {DLL_PREFIX}{name}{SUFFIX}"),
+        _ => format!("{name}{SUFFIX}, {DLL_PREFIX}{name}{SUFFIX}"),
+    };
+    format!("{library}, {name}.py, {name}.mjs or {name}.jar")
+}
+
+/// Stands in for an exit that loaded once and now does not. It fails to start.
+pub struct FailedExit(pub LoadError);
+
+impl Exit for FailedExit {
+    fn init(&mut self) -> ExitResult<usize> {
+        Err(self.0.to_fault())
     }
 }

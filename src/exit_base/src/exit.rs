@@ -8,6 +8,8 @@ use xmitq_core::message::{Message, Refusal};
 
 /// The longest token that a security exit may send.
 pub const MAX_TOKEN: usize = 32 << 10;
+/// The longest name that a security exit may give the channel's user.
+pub const MAX_USER: usize = 256;
 /// The longest wait that a retry exit may ask for.
 pub const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// An exit gets no more of a batch once it has added this many bytes to the batch. Otherwise many
@@ -69,6 +71,9 @@ pub enum Hook {
 }
 
 impl Hook {
+    pub const ALL: [Self; 5] =
+        [Self::Security, Self::Send, Self::Receive, Self::Message, Self::Retry];
+
     /// Returns the name that messages and listings use.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -11,18 +11,24 @@ use crate::context::{ExitContext, ExitSetup};
 use crate::description::{Capability, Description};
 use crate::error::LoadError;
 use crate::exit::Exit;
+use crate::helper::DEFAULT_TIMEOUT;
 use crate::library::LibraryAbi;
+use crate::sandbox::Rights;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::{ChannelDef, ConfigError, ExitDef, NamedFile};
+use xmitq_core::config::{ChannelDef, ConfigError, ExitDef, ExitPaths, Isolation, NamedFile};
 
 /// Finds and loads the exits of one kind, such as the built-ins or libraries for IBM MQ.
 pub trait ExitHost: Sync {
     /// Returns where this host has the exit, or `None` if the exit is not one of this host's.
-    /// Every host is asked, and it is an error if two have the exit.
     fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError>;
+
+    /// Returns when this host is asked for an exit of this name.
+    fn precedence(&self, _name: &str) -> Precedence {
+        Precedence::First
+    }
 
     /// Loads the exit from the location that [`find`](Self::find) returned.
     fn load(&self, query: &ExitQuery, location: Location)
@@ -36,7 +42,7 @@ pub trait ExitHost: Sync {
 
     /// Returns a query for each file in a folder that may be an exit, but that needs more than its
     /// name to be found. `xmitq exit list` tries these when the name alone finds no exit.
-    fn fallback_queries(&self, _dir: &Path) -> io::Result<Vec<ExitQuery>> {
+    fn fallback_queries(&self, _paths: &Arc<ExitPaths>) -> io::Result<Vec<ExitQuery>> {
         Ok(Vec::new())
     }
 
@@ -52,12 +58,27 @@ pub trait ExitHost: Sync {
     }
 }
 
+/// Decides between hosts that have an exit of the same name. It is an error if two hosts of the
+/// same precedence have it. A new kind of exit comes later than the kinds before it, so that an
+/// upgrade never changes what a name means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precedence {
+    First,
+    Second,
+    Last,
+}
+
 /// An exit that is loaded, and not yet tied to a channel.
 pub trait ExitModule: Send + Sync {
     fn description(&self) -> &Description;
 
     /// Returns the exit's file, and the SHA-256 in hex of what was read from that file.
     fn file(&self) -> Option<(&Path, &str)>;
+
+    /// Returns what the exit's process may do. A built-in has no process of its own.
+    fn rights(&self) -> Option<&Rights> {
+        None
+    }
 
     /// Returns the keys that the agent reads for such an exit, besides the exit's own settings.
     fn host_settings(&self) -> &'static [&'static str] {
@@ -74,22 +95,51 @@ pub trait ExitModule: Send + Sync {
     fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError>;
 }
 
-/// Says which exit to look for.
+/// Says which exit to look for, and how to run it. Loading an exit already runs some of its code.
+#[derive(Clone)]
 pub struct ExitQuery {
     pub name: String,
-    /// The folder of exits.
-    pub dir: PathBuf,
+    pub paths: Arc<ExitPaths>,
+    /// The absolute path of the configuration's folder.
+    pub directory: PathBuf,
     /// The function to call, if the exit was written for IBM MQ.
     pub ibm_function: Option<String>,
-    /// How long loading may take, if that is not the default.
-    pub timeout: Option<Duration>,
+    /// The command that runs a program. It is empty for the usual command.
+    pub host: Vec<String>,
+    pub isolate: Option<Isolation>,
+    pub timeout: Duration,
 }
 
 impl ExitQuery {
     /// Returns the query for an exit that is given by its name alone.
-    pub fn named(name: &str, dir: &Path) -> Self {
-        Self { name: name.into(), dir: dir.into(), ibm_function: None, timeout: None }
+    pub fn named(name: &str, paths: &Arc<ExitPaths>) -> Self {
+        Self {
+            name: name.into(),
+            paths: paths.clone(),
+            directory: absolute_folder(Path::new("")),
+            ibm_function: None,
+            host: Vec::new(),
+            isolate: None,
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
+
+    /// Returns the query for an exit as a channel names it.
+    pub fn for_def(def: &ExitDef, paths: &Arc<ExitPaths>) -> Self {
+        Self {
+            directory: absolute_folder(&def.place.directory()),
+            ibm_function: def.ibm_function.clone(),
+            host: def.host.clone(),
+            isolate: def.isolate.clone(),
+            timeout: def.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            ..Self::named(&def.name, paths)
+        }
+    }
+}
+
+fn absolute_folder(path: &Path) -> PathBuf {
+    let path = path.join(".");
+    std::path::absolute(&path).unwrap_or(path)
 }
 
 /// Where a host has found an exit.
@@ -117,6 +167,10 @@ pub struct EarlierExit<'a> {
 /// Creates the instance for one connection.
 pub type ExitFactory = Arc<dyn Fn(&Arc<ExitContext>) -> Box<dyn Exit> + Send + Sync>;
 
+/// Tries the host of a program. The error says what the host did wrong.
+pub type HostCheck =
+    Arc<dyn Fn(&Arc<ExitContext>) -> Result<Vec<&'static str>, String> + Send + Sync>;
+
 /// An exit that is ready to start on a channel.
 #[derive(Clone)]
 pub struct PreparedExit {
@@ -126,6 +180,10 @@ pub struct PreparedExit {
     pub dry_run_factory: Option<ExitFactory>,
     /// Whether each instance runs in a process of its own.
     pub isolated: bool,
+    /// What the exit's process may do. It is `None` for a built-in.
+    pub rights: Option<Rights>,
+    /// Checks that the host of a program follows the protocol, and returns what it has checked.
+    pub host_check: Option<HostCheck>,
     /// Whether an earlier exit may skip this exit. It is false for a built-in, so that no library
     /// can send past `encrypt` or deliver past `sign`.
     pub skippable: bool,
@@ -143,6 +201,8 @@ impl PreparedExit {
             factory,
             dry_run_factory: None,
             isolated: false,
+            rights: None,
+            host_check: None,
             skippable: false,
             key_ids: Vec::new(),
             files_digest: Vec::new(),

@@ -3,12 +3,11 @@
 
 use crate::description::Description;
 use crate::error::LoadError;
-use crate::helper::{self, Helper};
-use crate::library::{self, LoadedLibrary, object_file};
+use crate::helper::{self, Helper, HelperFolder, LibraryLaunch};
+use crate::library::{self, Company, LoadedLibrary, object_file};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
 
 /// The images in use, by hash, so that many channels share one copy of a library.
 static IMAGES: Mutex<BTreeMap<String, Weak<Image>>> = Mutex::new(BTreeMap::new());
@@ -26,9 +25,8 @@ pub struct Image {
 impl Image {
     /// Reads a library and loads it once. If helpers are available, that happens in a helper, so
     /// a library that crashes while it loads does no harm.
-    pub fn read(name: &str, path: &Path, timeout: Duration) -> Result<Arc<Self>, LoadError> {
-        let bytes = object_file::read(path).map_err(|cause| LoadError::unreadable(path, &cause))?;
-        let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
+    pub fn read(path: &Path, launch: &LibraryLaunch) -> Result<Arc<Self>, LoadError> {
+        let (bytes, hash) = read_exit_file(path)?;
         if let Some(image) = lock(&IMAGES).get(&hash).and_then(Weak::upgrade) {
             return Ok(image);
         }
@@ -36,7 +34,7 @@ impl Image {
         object_file::check(&bytes)
             .map_err(|problem| LoadError::NotALibrary { path: label.clone(), problem })?;
         let description = if helper::is_available() {
-            let (_helper, description) = Helper::start(name, &bytes, &label, timeout)?;
+            let (_helper, description) = launch.start(&bytes, &label)?;
             description
         } else {
             load_once(&hash, &bytes, &label)?.description
@@ -52,13 +50,20 @@ impl Image {
         object_file::exported_functions(&self.bytes)
     }
 
-    pub fn load_in_helper(&self, name: &str, timeout: Duration) -> Result<Helper, LoadError> {
-        Helper::start(name, &self.bytes, name, timeout).map(|(helper, _)| helper)
+    pub fn load_in_helper(&self, launch: &LibraryLaunch) -> Result<Helper, LoadError> {
+        launch.start(&self.bytes, &launch.name).map(|(helper, _)| helper)
     }
 
     pub fn load_in_agent(&self, name: &str) -> Result<LoadedLibrary, LoadError> {
         load_once(&self.hash, &self.bytes, name)
     }
+}
+
+/// Returns the bytes of an exit's file, and their SHA-256 in hex.
+pub fn read_exit_file(path: &Path) -> Result<(Vec<u8>, String), LoadError> {
+    let bytes = object_file::read(path).map_err(|cause| LoadError::unreadable(path, &cause))?;
+    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
+    Ok((bytes, hash))
 }
 
 /// Loads a library into this process, unless it is there already. Errors refer to the library as
@@ -68,8 +73,8 @@ fn load_once(hash: &str, bytes: &[u8], label: &str) -> Result<LoadedLibrary, Loa
     if let Some(library) = loaded.get(hash) {
         return Ok(library.clone());
     }
-    let (_folder, copy) = library::private_copy(bytes)?;
-    let library = library::load(&copy, label)?;
+    let folder = HelperFolder::create()?;
+    let library = library::load(&folder.add_library(bytes)?, label, Company::Shared)?;
     loaded.insert(hash.into(), library.clone());
     Ok(library)
 }

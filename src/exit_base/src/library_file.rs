@@ -2,22 +2,23 @@
 
 use crate::context::{ExitContext, ExitSetup};
 use crate::description::Description;
-use crate::error::LoadError;
-use crate::exit::{Exit, ExitResult};
-use crate::helper::{self, DEFAULT_TIMEOUT, IsolatedExit};
-use crate::host::{ExitFactory, ExitQuery, Location, PreparedExit};
+use crate::error::{FailedExit, LoadError};
+use crate::exit::Exit;
+use crate::helper::{self, IsolatedExit, LibraryLaunch};
+use crate::host::{ExitFactory, ExitQuery, ExitUse, Location, PreparedExit};
 use crate::image::Image;
 use crate::library::LibraryAbi;
 use crate::logger::ExitLogger;
+use crate::sandbox::Rights;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-use xmitq_core::config::{ConfigError, ExitDef};
+use xmitq_core::config::{ConfigError, ExitDef, Isolation};
 
 /// A shared library that has been read from the folder of exits, and is known to load.
 pub struct LibraryFile {
     path: PathBuf,
     image: Arc<Image>,
+    launch: LibraryLaunch,
 }
 
 impl LibraryFile {
@@ -29,8 +30,25 @@ impl LibraryFile {
         let Location::File(path) = location else {
             unreachable!("a host of libraries finds only files");
         };
-        let image = Image::read(&query.name, &path, query.timeout.unwrap_or(DEFAULT_TIMEOUT))?;
-        Ok(Self { path, image })
+        if !query.host.is_empty() {
+            return Err(LoadError::HostForLibrary(path));
+        }
+        let rights = Rights::for_library(query.isolate.as_ref(), &query.paths.private)?;
+        if rights.is_confined() && !helper::is_available() {
+            return Err(LoadError::NoHelpersHere);
+        }
+        let launch = LibraryLaunch {
+            name: query.name.clone(),
+            timeout: query.timeout,
+            rights,
+            directory: query.directory.clone(),
+        };
+        let image = Image::read(&path, &launch)?;
+        Ok(Self { path, image, launch })
+    }
+
+    pub fn rights(&self) -> &Rights {
+        &self.launch.rights
     }
 
     pub fn path(&self) -> &Path {
@@ -52,22 +70,24 @@ impl LibraryFile {
         self.image.exported_functions()
     }
 
-    /// Prepares to call the library through `abi`, in the process that `def` asks for.
+    /// Prepares to call the library through `abi`, in the process that its definition asks for.
     pub fn prepare(
         &self,
         abi: &'static dyn LibraryAbi,
-        def: &ExitDef,
+        usage: &ExitUse,
         setup: ExitSetup,
     ) -> Result<PreparedExit, ConfigError> {
-        let isolated = is_isolated(def)?;
+        let isolated = is_isolated(usage.def)?;
+        let rights = self.rights().clone().for_messages_up_to(usage.channel.max_message_size);
         let launcher = Launcher { image: self.image.clone(), abi, setup };
         // A dry run is in a helper even with `isolate = false`, so that it is never a risk.
-        let helper_factory =
-            launcher.clone().helper_factory(def.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let launch = LibraryLaunch { rights: rights.clone(), ..self.launch.clone() };
+        let helper_factory = launcher.clone().helper_factory(launch);
         let factory = if isolated { helper_factory.clone() } else { launcher.agent_factory() };
         Ok(PreparedExit {
             dry_run_factory: Some(helper_factory),
             isolated,
+            rights: Some(rights),
             skippable: true,
             ..PreparedExit::new(factory)
         })
@@ -75,10 +95,18 @@ impl LibraryFile {
 }
 
 fn is_isolated(def: &ExitDef) -> Result<bool, ConfigError> {
-    if helper::is_available() {
-        return Ok(def.isolate != Some(false));
+    let is_off = def.isolate == Some(Isolation::Off);
+    if is_off && def.timeout.is_some() {
+        return Err(def.place.error(
+            "`timeout` cannot be used with `isolate = false`, because the agent can interrupt only \
+             a library that runs in a separate process",
+            "remove `timeout` or `isolate = false`",
+        ));
     }
-    if def.isolate == Some(true) || def.timeout.is_some() {
+    if helper::is_available() {
+        return Ok(!is_off);
+    }
+    if def.isolate == Some(Isolation::On) || def.timeout.is_some() {
         let problem = format!(
             "exit {} cannot run in a separate process here, because only the `xmitq` program can \
              start helper processes",
@@ -98,8 +126,8 @@ struct Launcher {
 }
 
 impl Launcher {
-    fn helper_factory(self, timeout: Duration) -> ExitFactory {
-        Arc::new(move |context| match self.image.load_in_helper(&self.setup.name, timeout) {
+    fn helper_factory(self, launch: LibraryLaunch) -> ExitFactory {
+        Arc::new(move |context| match self.image.load_in_helper(&launch) {
             Ok(helper) => Box::new(IsolatedExit::new(helper, self.abi, &self.setup, context)),
             Err(error) => Box::new(FailedExit(error)),
         })
@@ -116,14 +144,5 @@ impl Launcher {
         let logger = ExitLogger::new(&self.setup.name);
         let log = Box::new(move |level, text: &str| logger.log(level, text));
         Ok(self.abi.instantiate(&library, &self.setup, context, log)?)
-    }
-}
-
-/// Stands in for a library that loaded once and now does not. It fails to start.
-struct FailedExit(LoadError);
-
-impl Exit for FailedExit {
-    fn init(&mut self) -> ExitResult<usize> {
-        Err(self.0.to_fault())
     }
 }

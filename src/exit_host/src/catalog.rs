@@ -2,41 +2,32 @@
 
 use crate::builtin::{self, BuiltInHost};
 use crate::native::NativeHost;
+use crate::program::ProgramHost;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
-use xmitq_core::config::{ConfigError, ExitDef};
+use xmitq_core::config::{ConfigError, ExitDef, ExitPaths};
 use xmitq_core::message::text::nearest;
+use xmitq_exit_base::library::locate::file_names;
+use xmitq_exit_base::sandbox::Rights;
 use xmitq_exit_base::{
-    Capability, ExitHost, ExitModule, ExitQuery, ExitUse, Hook, LoadError, Location, PreparedExit,
-    helper,
+    Capability, ExitHost, ExitModule, ExitQuery, ExitUse, Hook, LoadError, Location, Precedence,
+    PreparedExit, helper,
 };
 use xmitq_ibm_exits::IbmHost;
 
 /// Every kind of exit. The order decides only which error is reported if several hosts fail.
-static HOSTS: &[&dyn ExitHost] = &[&NativeHost, &IbmHost, &BuiltInHost];
+static HOSTS: &[&dyn ExitHost] = &[&NativeHost, &IbmHost, &BuiltInHost, &ProgramHost];
 
 /// A loaded exit of any kind.
 #[derive(Clone)]
 pub struct Module(Arc<dyn ExitModule>);
 
 impl Module {
-    /// Finds and loads an exit. With `ibm_function` it must be a library that exports that
-    /// function, and it need not have xmitq's interface.
-    pub fn find(
-        name: &str,
-        ibm_function: Option<&str>,
-        dir: &Path,
-        timeout: Option<Duration>,
-    ) -> Result<Self, LoadError> {
-        let ibm_function = ibm_function.map(String::from);
-        Self::load(&ExitQuery { ibm_function, timeout, ..ExitQuery::named(name, dir) })
-    }
-
-    fn load(query: &ExitQuery) -> Result<Self, LoadError> {
-        let (host, location) = find_host(HOSTS, query)?;
+    /// Finds and loads an exit.
+    pub fn load(query: &ExitQuery) -> Result<Self, LoadError> {
+        let (host, location) = find_host(query)?;
         Ok(Self(host.load(query, location)?.into()))
     }
 
@@ -63,6 +54,11 @@ impl Module {
         self.0.file()
     }
 
+    /// Returns what the exit's process may do. A built-in has no process of its own.
+    pub fn rights(&self) -> Option<&Rights> {
+        self.0.rights()
+    }
+
     pub(crate) fn host_settings(&self) -> &'static [&'static str] {
         self.0.host_settings()
     }
@@ -72,20 +68,35 @@ impl Module {
     }
 }
 
-/// Returns the one host that has the exit. A name must never have two meanings.
-fn find_host<'a>(
-    hosts: &[&'a dyn ExitHost],
-    query: &ExitQuery,
-) -> Result<(&'a dyn ExitHost, Location), LoadError> {
-    let mut found = None;
-    for &host in hosts {
-        let Some(location) = host.find(query)? else { continue };
-        if let Some((_, first)) = found {
-            return Err(conflict_error(first, location));
+/// Returns the host that has the exit. Among hosts of one precedence, a name must never have two
+/// meanings.
+fn find_host(query: &ExitQuery) -> Result<(&'static dyn ExitHost, Location), LoadError> {
+    for precedence in [Precedence::First, Precedence::Second, Precedence::Last] {
+        let mut found = None;
+        for &host in HOSTS.iter().filter(|host| host.precedence(&query.name) == precedence) {
+            let location = host.find(query)?.filter(|found| is_wanted(found, &query.paths));
+            let Some(location) = location else { continue };
+            if let Some((_, first)) = found {
+                return Err(conflict_error(first, location));
+            }
+            found = Some((host, location));
         }
-        found = Some((host, location));
+        match (found, &query.paths.only_file) {
+            (Some((_, Location::BuiltIn)), Some(file)) => {
+                return Err(LoadError::ShadowsBuiltin(file.clone()));
+            }
+            (Some(found), _) => return Ok(found),
+            (None, _) => {}
+        }
     }
-    found.ok_or_else(|| missing_error(hosts, query))
+    Err(missing_error(query))
+}
+
+fn is_wanted(location: &Location, paths: &ExitPaths) -> bool {
+    match (location, &paths.only_file) {
+        (Location::File(path), Some(wanted)) => path.file_name() == wanted.file_name(),
+        _ => true,
+    }
 }
 
 fn conflict_error(first: Location, second: Location) -> LoadError {
@@ -98,39 +109,78 @@ fn conflict_error(first: Location, second: Location) -> LoadError {
     }
 }
 
-fn missing_error(hosts: &[&dyn ExitHost], ExitQuery { name, dir, .. }: &ExitQuery) -> LoadError {
+fn missing_error(ExitQuery { name, paths, .. }: &ExitQuery) -> LoadError {
+    let dir = &paths.dir;
     let mut known: BTreeSet<String> = builtin::names().map(String::from).collect();
-    for host in hosts {
+    for host in HOSTS {
         known.extend(host.names(dir).unwrap_or_default());
     }
     let suggestion = nearest(name, known.iter().map(String::as_str)).map(String::from);
-    LoadError::Missing { name: name.clone(), dir: dir.display().to_string(), suggestion }
+    let has_name = |file: &String| {
+        let is_file = dir.join(file).is_file();
+        is_file && Path::new(file).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
+    };
+    let other_file = file_names(dir).unwrap_or_default().into_iter().filter(has_name).min();
+    LoadError::Missing {
+        name: name.clone(),
+        dir: dir.display().to_string(),
+        suggestion,
+        other_file,
+    }
 }
 
-/// Returns the built-ins, and then the exits in a folder in the order of their names.
-pub fn list(dir: Option<&Path>) -> io::Result<Vec<(String, Result<Module, LoadError>)>> {
-    let mut listed = Vec::new();
-    for (name, module) in builtin::modules() {
-        listed.push((name.to_owned(), Ok(Module(module.into()))));
-    }
-    let Some(dir) = dir else { return Ok(listed) };
+/// An exit's name, with the exit or the reason why it does not load.
+pub type Listed = (String, Result<Module, LoadError>);
+
+/// Returns the built-ins, and then the exits in a folder in the order of their names. Loading an
+/// exit runs its code, so an exit that is among `uses` is loaded as each of them says.
+pub fn list(paths: Option<&Arc<ExitPaths>>, uses: &[&ExitDef]) -> io::Result<Vec<Listed>> {
     let mut names = BTreeSet::new();
     let mut fallbacks = Vec::new();
-    for host in HOSTS {
-        names.extend(host.names(dir)?);
-        fallbacks.extend(host.fallback_queries(dir)?);
+    let mut from_files = Vec::new();
+    if let Some(paths) = paths {
+        for host in HOSTS {
+            names.extend(host.names(&paths.dir)?);
+            fallbacks.extend(host.fallback_queries(paths)?);
+        }
+        names.extend(fallbacks.iter().map(|query| query.name.clone()));
+        names.extend(uses.iter().filter(|def| !def.host.is_empty()).map(|def| def.name.clone()));
+        for name in &names {
+            let fallback = fallbacks.iter().find(|query| query.name == *name);
+            for query in distinct_queries(name, paths, uses) {
+                from_files.push((name.clone(), load_for_list(&query, fallback)));
+            }
+        }
     }
-    names.extend(fallbacks.iter().map(|query| query.name.clone()));
-    for name in names {
-        let fallback = fallbacks.iter().find(|query| query.name == name);
-        let module = match (Module::load(&ExitQuery::named(&name, dir)), fallback) {
-            (Err(LoadError::Missing { .. }), Some(query)) => Module::load(query),
-            (Err(error @ LoadError::NoEntry(_)), Some(query)) => Module::load(query).or(Err(error)),
-            (result, _) => result,
-        };
-        listed.push((name, module));
+    let is_replaced = |name: &str| names.contains(name) && !builtin::is_reserved_name(name);
+    let built_ins = builtin::modules().filter(|(name, _)| !is_replaced(name));
+    let built_ins = built_ins.map(|(name, module)| (name.into(), Ok(Module(module.into()))));
+    Ok(built_ins.chain(from_files).collect())
+}
+
+/// Returns a query for each way in which an exit is run, or else the query for its name alone.
+fn distinct_queries(name: &str, paths: &Arc<ExitPaths>, uses: &[&ExitDef]) -> Vec<ExitQuery> {
+    let mut queries: Vec<ExitQuery> = Vec::new();
+    for def in uses.iter().filter(|def| def.name == name) {
+        if !queries.iter().any(|known| known.host == def.host && known.isolate == def.isolate) {
+            queries.push(ExitQuery { ibm_function: None, ..ExitQuery::for_def(def, paths) });
+        }
     }
-    Ok(listed)
+    if queries.is_empty() { vec![ExitQuery::named(name, paths)] } else { queries }
+}
+
+fn load_for_list(query: &ExitQuery, fallback: Option<&ExitQuery>) -> Result<Module, LoadError> {
+    let ibm_function = fallback.and_then(|fallback| fallback.ibm_function.clone());
+    let load_fallback = || Module::load(&ExitQuery { ibm_function, ..query.clone() });
+    match Module::load(query) {
+        Err(LoadError::Missing { .. }) if fallback.is_some() => load_fallback(),
+        Err(error @ LoadError::NoEntry(_)) if fallback.is_some() => load_fallback().or(Err(error)),
+        Ok(module) if module.file().is_none() => Err(LoadError::Other {
+            problem: "is a built-in exit, so the program of that name is never used".into(),
+            remedy: "rename the program".into(),
+        }),
+        result => result,
+    }
 }
 
 /// Returns whether an exit declares a capability. The exit is not loaded for this.
@@ -143,66 +193,59 @@ pub(crate) fn capabilities(exit: &ExitDef) -> &'static [Capability] {
     declared.find(|capabilities| !capabilities.is_empty()).unwrap_or_default()
 }
 
-/// Runs this process as the helper for one instance of a library. `copy` is the file that the
+/// Runs this process as the helper for one instance of a library. `folder` has the files that the
 /// agent has written for it.
-pub fn serve_as_helper(copy: &Path) -> io::Result<()> {
+pub fn serve_as_helper(folder: &Path) -> io::Result<()> {
     let abis: Vec<_> = HOSTS.iter().filter_map(|host| host.library_abi()).collect();
-    helper::serve(copy, &abis)
+    helper::serve(folder, &abis)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// A further kind of exit, whose files are named NAME.py.
-    struct ScriptHost;
-
-    impl ExitHost for ScriptHost {
-        fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError> {
-            let path = query.dir.join(format!("{}.py", query.name));
-            Ok(path.exists().then_some(Location::File(path)))
-        }
-
-        fn load(&self, _: &ExitQuery, _: Location) -> Result<Box<dyn ExitModule>, LoadError> {
-            unreachable!("these tests load nothing")
-        }
-
-        fn names(&self, _: &Path) -> io::Result<Vec<String>> {
-            Ok(vec!["stamp".into()])
-        }
-    }
-
-    /// Looks for an exit in a folder that holds the given empty files.
-    fn find(name: &str, files: &[&str]) -> Result<Location, LoadError> {
+    /// Looks for an exit in a folder that holds the given empty files. Returns the name of the file
+    /// that is found, or "built in".
+    fn find(name: &str, files: &[&str]) -> Result<String, LoadError> {
         let dir = tempfile::tempdir().unwrap();
         for file in files {
             std::fs::write(dir.path().join(file), "").unwrap();
         }
-        let hosts = [HOSTS, &[&ScriptHost]].concat();
-        find_host(&hosts, &ExitQuery::named(name, dir.path())).map(|(_, location)| location)
+        let paths = Arc::new(ExitPaths::for_folder(dir.path()));
+        Ok(match find_host(&ExitQuery::named(name, &paths))?.1 {
+            Location::File(path) => path.file_name().unwrap().to_string_lossy().into(),
+            Location::BuiltIn => "built in".into(),
+        })
     }
 
     #[test]
-    fn each_host_finds_its_own_exits() {
-        for file in ["stamp.py", "stamp.so"] {
-            let found = find("stamp", &[file]);
-            assert!(matches!(found, Ok(Location::File(path)) if path.ends_with(file)));
+    fn a_new_kind_of_exit_never_takes_a_name_from_an_older_kind() {
+        let cases: [(&str, &[&str], &str); 8] = [
+            ("stamp", &["stamp.py"], "stamp.py"),
+            ("stamp", &["stamp.so"], "stamp.so"),
+            ("stamp", &["stamp.py", "stamp.mjs", "stamp.so"], "stamp.so"),
+            ("sign", &[], "built in"),
+            ("sign", &["sign.py"], "built in"),
+            ("route", &[], "built in"),
+            ("route", &["route.jar"], "route.jar"),
+            ("route", &["route.jar", "route.so"], "route.so"),
+        ];
+        for (name, files, expected) in cases {
+            assert_eq!(find(name, files).unwrap(), expected);
         }
-        assert!(matches!(find("sign", &[]), Ok(Location::BuiltIn)));
     }
 
     #[test]
-    fn a_name_that_two_hosts_have_is_refused() {
-        assert!(matches!(find("stamp", &["stamp.py", "stamp.so"]), Err(LoadError::Ambiguous(..))));
-        assert!(matches!(find("sign", &["sign.py"]), Err(LoadError::ShadowsBuiltin(_))));
+    fn a_name_with_two_meanings_is_refused() {
+        assert!(matches!(find("a", &["a.py", "a.mjs"]), Err(LoadError::Ambiguous(..))));
         assert!(matches!(find("sign", &["sign.so"]), Err(LoadError::ShadowsBuiltin(_))));
     }
 
     #[test]
-    fn a_misspelt_name_gets_a_suggestion_from_any_host() {
-        for (misspelt, remedy) in [("stam", "did you mean stamp?"), ("audt", "did you mean audit?")]
-        {
-            assert_eq!(find(misspelt, &[]).err().unwrap().remedy(), remedy);
-        }
+    fn a_missing_exit_gets_a_suggestion_from_any_host() {
+        let remedy = |name| find(name, &["stamp.py", "mask.js"]).unwrap_err().remedy();
+        assert_eq!(remedy("stam"), "did you mean stamp?");
+        assert_eq!(remedy("audt"), "did you mean audit?");
+        assert!(remedy("mask").starts_with("the folder contains mask.js"));
     }
 }

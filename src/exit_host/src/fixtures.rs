@@ -3,7 +3,6 @@
 use crate::{ControlExits, ExitContext, ExitPlan, Hook, SegmentExits};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use std::path::Path;
 use std::sync::Arc;
 use xmitq_core::config::Config;
 use xmitq_core::exit_call::{ExitCall, ExitReply, Partner};
@@ -87,7 +86,7 @@ impl ChannelEnd {
         );
         let mut config = Config::from_text(&dir.path().join("xmitq.toml"), text).unwrap();
         let def = config.channels.known.remove(0);
-        let plan = ExitPlan::load(&def, Path::new("none")).unwrap();
+        let plan = ExitPlan::load(&def, &config.exit_paths).unwrap();
         Self { plan, context: ExitContext::new(&name.parse().unwrap(), &def, sends, None) }
     }
 

@@ -9,6 +9,7 @@
 mod builtin;
 mod catalog;
 mod chain;
+mod draft;
 mod exposure;
 #[cfg(any(test, feature = "testing"))]
 mod fixtures;
@@ -18,19 +19,24 @@ mod instances;
 mod meter;
 mod native;
 mod plan;
+mod program;
 mod warnings;
 
-pub use builtin::{is_built_in, key};
-pub use catalog::{Module, has_capability, list, serve_as_helper};
-pub use exposure::exposed_key_error;
+pub use builtin::{is_reserved_name, key};
+pub use catalog::{Listed, Module, has_capability, list, serve_as_helper};
+pub use exposure::{exposed_key_error, grant_warnings};
 pub use instances::{ControlExits, SegmentExits};
-pub use plan::ExitPlan;
+pub use plan::{ExitPlan, exits_with_hooks};
+#[cfg(any(test, feature = "testing"))]
+pub use program::fuzz as fuzz_protocol;
+pub use program::{Language, SDK_FILES};
 pub use warnings::warnings;
+pub use xmitq_exit_base::helper::supervise;
 pub use xmitq_exit_base::library::locate::name_of;
-pub use xmitq_exit_base::{Capability, ExitContext, Hook, LoadError};
+pub use xmitq_exit_base::{Capability, ExitContext, ExitQuery, Hook, LoadError};
 
-/// Lets libraries run in helper processes. Only the `xmitq` program calls it, because it must also
-/// call [`serve_as_helper`] when it is started as a helper.
+/// Lets exits run in helper processes. Only the `xmitq` program calls it, because it must also call
+/// [`serve_as_helper`] or [`supervise`] when it is started for an exit.
 pub fn enable_helpers() {
     xmitq_exit_base::helper::enable();
 }

@@ -4,13 +4,15 @@ use crate::catalog::{self, Module};
 use crate::chain::RunningExit;
 use crate::exposure::exposed_key_error;
 use crate::meter::Meter;
-use std::path::Path;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
+use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, ExitPaths, Place};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::nearest;
 use xmitq_core::wire::status::ExitStatus;
-use xmitq_exit_base::{EarlierExit, ExitContext, ExitSetup, ExitUse, Halt, Hook, PreparedExit};
+use xmitq_exit_base::sandbox::Rights;
+use xmitq_exit_base::{
+    EarlierExit, ExitContext, ExitQuery, ExitSetup, ExitUse, Halt, Hook, PreparedExit,
+};
 
 /// Every exit that a channel names, with its library, settings and keys already read.
 pub struct ExitPlan {
@@ -19,8 +21,8 @@ pub struct ExitPlan {
 
 impl ExitPlan {
     /// Loads a channel's exits. On failure there is an error for each exit that cannot be used.
-    pub fn load(def: &ChannelDef, exits_dir: &Path) -> Result<Self, Vec<ConfigError>> {
-        let (plan, errors) = Self::load_usable(def, exits_dir);
+    pub fn load(def: &ChannelDef, paths: &Arc<ExitPaths>) -> Result<Self, Vec<ConfigError>> {
+        let (plan, errors) = Self::load_usable(def, paths);
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
     }
 
@@ -29,16 +31,16 @@ impl ExitPlan {
     pub fn check(
         manager: &Name,
         def: &ChannelDef,
-        exits_dir: &Path,
+        paths: &Arc<ExitPaths>,
     ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
-        let (plan, mut errors) = Self::load_usable(def, exits_dir);
+        let (plan, mut errors) = Self::load_usable(def, paths);
         errors.extend(plan.dry_run(manager, def));
         errors.extend(plan.exposed_keys());
         (plan.status(), errors)
     }
 
     /// Returns a plan of the exits that load, and the errors of the others.
-    fn load_usable(def: &ChannelDef, exits_dir: &Path) -> (Self, Vec<ConfigError>) {
+    fn load_usable(def: &ChannelDef, paths: &Arc<ExitPaths>) -> (Self, Vec<ConfigError>) {
         let named = exits_with_hooks(def);
         let mut exits = Vec::new();
         let mut errors = Vec::new();
@@ -51,7 +53,7 @@ impl ExitPlan {
                     capabilities: catalog::capabilities(other),
                 })
                 .collect();
-            match PlannedExit::load(def, exit, hooks, &earlier, exits_dir) {
+            match PlannedExit::load(def, exit, hooks, &earlier, paths) {
                 Ok(planned) => exits.push(planned),
                 Err(error) => errors.push(error),
             }
@@ -87,17 +89,32 @@ impl ExitPlan {
             .collect()
     }
 
-    /// Starts and ends each library, so that it can check its own settings. That happens in a
+    /// Starts and ends each library and program, so that it can check its own settings. That happens in a
     /// helper even with `isolate = false`, so it is never a risk to the agent.
     pub fn dry_run(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
         let context = ExitContext::new(manager, def, def.dials(), None);
         self.exits.iter().filter_map(|exit| exit.dry_run(&context).err()).collect()
     }
+
+    /// Checks that the host of each program follows the protocol. Returns what was checked, or what
+    /// a host did wrong.
+    pub fn check_hosts(
+        &self,
+        manager: &Name,
+        def: &ChannelDef,
+    ) -> Result<Vec<&'static str>, String> {
+        let context = ExitContext::new(manager, def, def.dials(), None);
+        let mut checked = Vec::new();
+        for check in self.exits.iter().filter_map(|exit| exit.prepared.host_check.as_ref()) {
+            checked.extend(check(&context)?);
+        }
+        Ok(checked)
+    }
 }
 
 /// Returns each exit of a channel with the hooks that it is named for. Each list of exits is in
 /// the order in which it runs for outgoing data.
-pub(crate) fn exits_with_hooks(def: &ChannelDef) -> Vec<(&ExitDef, &'static [Hook])> {
+pub fn exits_with_hooks(def: &ChannelDef) -> Vec<(&ExitDef, &'static [Hook])> {
     let exits = &def.exits;
     let mut named = Vec::new();
     named.extend(exits.security.iter().map(|exit| (exit, &[Hook::Security][..])));
@@ -131,20 +148,19 @@ impl PlannedExit {
         def: &ExitDef,
         hooks: &[Hook],
         earlier: &[EarlierExit],
-        exits_dir: &Path,
+        paths: &Arc<ExitPaths>,
     ) -> Result<Self, ConfigError> {
-        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout);
-        let module = module.map_err(|error| {
+        let query = ExitQuery::for_def(def, paths);
+        let module = Module::load(&query).map_err(|error| {
             def.place.error(format!("exit {} {error}", def.name), error.remedy())
         })?;
         check_hooks(def, hooks, &module)?;
         check_setting_names(def, &module)?;
-        let directory = def.place.directory().join(".");
         let setup = ExitSetup {
             name: def.name.clone(),
             hooks: hooks.to_vec(),
             settings: def.resolve_settings(&channel.partner)?,
-            directory: std::path::absolute(&directory).unwrap_or(directory).into(),
+            directory: query.directory.into(),
             host_data: String::new(),
         };
         let prepared = module.prepare(&ExitUse { channel, def, setup: &setup, earlier })?;
@@ -191,6 +207,8 @@ impl PlannedExit {
             path: file.map(|(path, _)| path.display().to_string()),
             sha256: file.map(|(_, hash)| hash.into()),
             isolated: self.prepared.isolated,
+            confined: self.prepared.rights.as_ref().is_some_and(Rights::is_confined),
+            confinement: self.prepared.rights.as_ref().map(Rights::to_string),
             keys: self.prepared.key_ids.clone(),
             counters: self.meter.read(),
         }
@@ -204,12 +222,19 @@ impl PlannedExit {
         {
             if old_hash != new_hash {
                 return Some(format!(
-                    "the library of exit {name} changed, from hash {old_hash:.12} to {new_hash:.12}"
+                    "the file of exit {name} changed, from hash {old_hash:.12} to {new_hash:.12}"
                 ));
             }
             if old_path != new_path {
-                return Some(format!("the library path of exit {name} changed"));
+                return Some(format!("the path of exit {name} changed"));
             }
+        }
+        let (old_rights, new_rights) = (old.status().confinement, self.status().confinement);
+        if old_rights != new_rights {
+            return Some(format!(
+                "exit {name} is now {}",
+                new_rights.as_deref().unwrap_or("built in")
+            ));
         }
         if self.prepared.key_ids != old.prepared.key_ids {
             let old_keys = old.prepared.key_ids.join(", ");
@@ -236,6 +261,16 @@ fn check_hooks(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), Con
 }
 
 fn check_setting_names(def: &ExitDef, module: &Module) -> Result<(), ConfigError> {
+    if let Some((path, _)) = module.file().filter(|_| !def.rules.is_empty()) {
+        return Err(def.place.error(
+            format!(
+                "exit {} has rules, but {} takes the built-in exit's place",
+                def.name,
+                path.display()
+            ),
+            "to use the built-in exit, rename that file",
+        ));
+    }
     let known = module.settings();
     let Some(unknown) = def.settings.iter().find(|setting| !known.contains(&&*setting.key)) else {
         return Ok(());

@@ -5,10 +5,9 @@ use crate::ShutdownGuard;
 use crate::worker::{BusySince, THREAD_ENDED, Worker};
 use bytes::Bytes;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
-use xmitq_core::config::ChannelDef;
+use xmitq_core::config::{ChannelDef, ExitPaths};
 use xmitq_core::exit_call::{Credentials, ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{duration, joined};
@@ -32,10 +31,10 @@ impl LoadedChannel {
         Arc::new(Self { def, plan, threads: Mutex::default() })
     }
 
-    /// Loads the channel's exits, reading their libraries and keys again.
-    pub async fn load(def: Arc<ChannelDef>, exits_dir: PathBuf) -> Result<Arc<Self>, String> {
+    /// Loads the channel's exits, reading their files and keys again.
+    pub async fn load(def: Arc<ChannelDef>, paths: Arc<ExitPaths>) -> Result<Arc<Self>, String> {
         let span = tracing::Span::current();
-        let load = move || match span.in_scope(|| ExitPlan::load(&def, &exits_dir)) {
+        let load = move || match span.in_scope(|| ExitPlan::load(&def, &paths)) {
             Ok(plan) => Ok(Self::new(def, plan)),
             Err(errors) => Err(joined(errors, "; and ")),
         };

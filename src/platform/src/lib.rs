@@ -3,11 +3,12 @@
 
 #![allow(unsafe_code)]
 
+pub mod sandbox;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
-pub use system::{files, helper, library, local, output, process};
+pub use system::{files, helper, library, local, output, process, supervisor};
 
 use std::task::{Context, Poll};
 
@@ -22,6 +23,7 @@ pub struct Account {
 }
 
 /// How a helper's process ended.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum End {
     Exited(i32),
     /// The text names the cause, such as "SIGBUS".

@@ -5,7 +5,7 @@ use crate::{AgentError, store};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use xmitq_core::config::{
-    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, is_loopback,
+    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, is_loopback,
 };
 use xmitq_core::message::{AddressPattern, Name};
 use xmitq_exit_host::ExitPlan;
@@ -73,7 +73,7 @@ fn check_exits(config: &Config, findings: &mut Findings) {
     let mut listed = BTreeSet::new();
     for def in all_channels(config) {
         let _span = channel_span(&def.key()).entered();
-        let (exits, errors) = ExitPlan::check(&config.name, &def, &config.exits_dir);
+        let (exits, errors) = ExitPlan::check(&config.name, &def, &config.exit_paths);
         let lines = exits.iter().map(|exit| format!("{}: {exit}", def.name));
         findings.exits.extend(lines.filter(|line| listed.insert(line.clone())));
         findings.errors.extend(errors);
@@ -81,7 +81,7 @@ fn check_exits(config: &Config, findings: &mut Findings) {
 }
 
 /// Returns every definition, with a sample for each one whose partner is a pattern.
-fn all_channels(config: &Config) -> impl Iterator<Item = Arc<ChannelDef>> {
+pub fn all_channels(config: &Config) -> impl Iterator<Item = Arc<ChannelDef>> {
     let channels = &config.channels;
     let samples = channels.samples().into_iter().map(Arc::new);
     let clients = channels.clients.iter().map(|client| client.def.clone());
@@ -102,7 +102,7 @@ pub(crate) fn exposed_keys(config: &Config) -> Vec<ConfigError> {
 /// Returns a warning for each setting that is valid, but is probably a mistake.
 pub(crate) fn config_warnings(config: &Config) -> Vec<String> {
     let channel_warning_set: BTreeSet<_> =
-        all_channels(config).flat_map(|def| channel_warnings(&def, &config.queues)).collect();
+        all_channels(config).flat_map(|def| channel_warnings(&def, config)).collect();
     let mut warnings = Vec::from_iter(channel_warning_set);
     for def in config.listeners.values() {
         warnings.extend(listener_warnings(def, &config.queues.access));
@@ -139,9 +139,11 @@ pub(crate) fn listener_warnings(def: &ListenerDef, access: &Access) -> Vec<Strin
     warnings
 }
 
-pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String> {
+pub(crate) fn channel_warnings(def: &ChannelDef, config: &Config) -> Vec<String> {
     let name = &def.name;
+    let queues = &config.queues;
     let mut warnings = xmitq_exit_host::warnings(def);
+    warnings.extend(xmitq_exit_host::grant_warnings(def, &config.exit_paths));
     if let Some(user) = &def.user
         && def.exits.security.is_none()
         && !queues.access.has_user(user)

@@ -138,8 +138,16 @@ enum Command {
     ExitHelper {
         /// The name of the exit, so that `ps` shows it
         name: String,
-        /// The exit's library
-        library: PathBuf,
+        /// The folder with the exit's library
+        folder: PathBuf,
+    },
+    /// Start and watch the process of one exit. Only the agent uses this command
+    #[command(hide = true)]
+    ExitSupervisor {
+        /// The name of the exit, so that `ps` shows it
+        name: String,
+        /// The folder that says what to run
+        folder: PathBuf,
     },
 }
 
@@ -203,8 +211,11 @@ impl Command {
             Self::Bench(args) => bench::run(&args),
             Self::Completions { shell } => manual::completions(Cli::command(), shell),
             Self::Man { dir } => manual::pages(Cli::command(), dir.as_deref()),
-            Self::ExitHelper { name, library } => xmitq_exit_host::serve_as_helper(&library)
+            Self::ExitHelper { name, folder } => xmitq_exit_host::serve_as_helper(&folder)
                 .map_err(cannot(format_args!("run exit {name}"))),
+            Self::ExitSupervisor { name, folder } => {
+                xmitq_exit_host::supervise(&folder).map_err(cannot(format_args!("run exit {name}")))
+            }
         }
     }
 }

@@ -29,7 +29,7 @@ impl Config {
     pub fn changes_since(&self, old: &Config) -> Vec<String> {
         let Self {
             ibm,
-            exits_dir,
+            exit_paths,
             client_memory,
             queues,
             // `first_change_needing_restart` compares these, except `create`, which is compared
@@ -57,8 +57,8 @@ impl Config {
         if *ibm != old.ibm {
             lines.push(format!("{}: changed", key::IBM));
         }
-        if *exits_dir != old.exits_dir {
-            lines.push(format!("{}: changed to {}", key::EXITS_DIR, exits_dir.display()));
+        if exit_paths.dir != old.exit_paths.dir {
+            lines.push(format!("{}: changed to {}", key::EXITS_DIR, exit_paths.dir.display()));
         }
         if *client_memory != old.client_memory {
             lines.push(format!("{}: changed to {}", key::CLIENT_MEMORY, size(*client_memory)));

@@ -2,7 +2,9 @@
 
 use super::key::{self, Key};
 use super::table::{Item, Table};
-use super::{ConfigError, DAY, NamedFile, Place, Setting, Settings};
+use super::{
+    ConfigError, DAY, Isolation, NamedFile, Place, RouteRule, Setting, Settings, route_rule,
+};
 use crate::message::Name;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -36,19 +38,24 @@ pub enum Directions {
 pub struct ExitDef {
     pub name: String,
     pub place: Place,
-    pub isolate: Option<bool>,
+    pub isolate: Option<Isolation>,
     pub timeout: Option<Duration>,
+    /// The command that runs a program. It is empty if the program needs only the usual command.
+    pub host: Vec<String>,
     /// The entry point, for an exit that has IBM's interface.
     pub ibm_function: Option<String>,
     pub settings: Vec<Setting>,
+    /// The rules, for the exit `route`.
+    pub rules: Vec<RouteRule>,
 }
 
 /// `place` is not compared, so that a reload does not treat a moved line as a change.
 impl PartialEq for ExitDef {
     fn eq(&self, other: &Self) -> bool {
-        let Self { name, place: _, isolate, timeout, ibm_function, settings } = self;
-        (name, isolate, timeout, ibm_function, settings)
-            == (&other.name, &other.isolate, &other.timeout, &other.ibm_function, &other.settings)
+        let Self { name, place: _, isolate, timeout, host, ibm_function, settings, rules } = self;
+        (name, isolate, timeout, host) == (&other.name, &other.isolate, &other.timeout, &other.host)
+            && (ibm_function, settings, rules)
+                == (&other.ibm_function, &other.settings, &other.rules)
     }
 }
 
@@ -123,6 +130,11 @@ pub fn is_exit_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.chars().all(allowed)
 }
 
+/// Returns whether the agent reads this key of an exit's table, so that it cannot be a setting.
+pub fn is_agents_exit_key(word: &str) -> bool {
+    key::contains(key::EXIT_KEYS, word) || key::contains(key::IBM_EXIT_KEYS, word)
+}
+
 pub(super) fn read_chain(table: &Table, key: Key) -> Result<Vec<ExitDef>, ConfigError> {
     let items = table.get(key).map(Item::elements).unwrap_or_default();
     if let Some(item) = items.get(MAX_CHAIN) {
@@ -148,6 +160,14 @@ fn read_ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
     }
 }
 
+fn read_host(item: &Item) -> Result<Vec<String>, ConfigError> {
+    let words = item.list(|word| word.text().map(String::from))?;
+    if words.first().is_none_or(|command| command.trim().is_empty()) {
+        return Err(item.expected("a command and its arguments", "[\"venv/bin/python\"]"));
+    }
+    Ok(words)
+}
+
 impl ExitDef {
     fn read(item: &Item) -> Result<Self, ConfigError> {
         match item.value() {
@@ -158,31 +178,23 @@ impl ExitDef {
     }
 
     fn with_settings(table: &Table) -> Result<Self, ConfigError> {
-        if let Some(item) = table.first_of(key::RESERVED_EXIT_KEYS) {
-            return Err(item.key_place.error(
-                format!(
-                    "the key `{}` is reserved: the agent does not support it, and it cannot be an \
-                     exit's setting",
-                    item.key
-                ),
-                "remove this key; if it is one of the exit's own settings, rename the setting",
-            ));
-        }
-        let isolate = table.optional(key::ISOLATE, Item::flag)?;
-        if let (Some(false), Some(timeout)) = (isolate, table.get(key::TIMEOUT)) {
-            return Err(timeout.key_place.error(
-                "`timeout` cannot be used with `isolate = false`, because the agent can interrupt \
-                 only an exit that runs in a separate process",
-                "remove `timeout` or `isolate = false`",
-            ));
-        }
-        let settings = table.items.iter().filter(|item| !key::contains(key::EXIT_KEYS, &item.key));
+        let named = Self::named(table.required(key::NAME, "`name = \"stamp\"`")?)?;
+        let rules = table
+            .first_of(key::ROUTE_KEYS)
+            .filter(|item| named.name == "route" && route_rule::holds_rules(item));
+        let is_setting = |item: &&Item| {
+            !key::contains(key::EXIT_KEYS, &item.key)
+                && rules.is_none_or(|rules| rules.key != item.key)
+        };
+        let settings = table.items.iter().filter(is_setting);
         Ok(Self {
-            isolate,
+            isolate: table.optional(key::ISOLATE, Isolation::read)?,
             timeout: table.optional(key::TIMEOUT, |item| item.duration(TIMEOUT_RANGE))?,
+            host: table.optional(key::HOST, read_host)?.unwrap_or_default(),
             ibm_function: read_ibm_function(table)?,
             settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
-            ..Self::named(table.required(key::NAME, "`name = \"stamp\"`")?)?
+            rules: rules.map(route_rule::read_rules).transpose()?.unwrap_or_default(),
+            ..named
         })
     }
 
@@ -191,8 +203,8 @@ impl ExitDef {
         if !is_exit_name(name) {
             return Err(item.place().error(
                 format!("\"{name}\" is not a valid exit name"),
-                "omit the directory and the file extension: \"stamp\" loads stamp.so from \
-                 `exits_dir`; a name must be 1 to 64 letters, digits, _ or -",
+                "omit the directory and the file extension: \"stamp\" loads stamp.so or stamp.py \
+                 from `exits_dir`; a name must be 1 to 64 letters, digits, _ or -",
             ));
         }
         Ok(Self {
@@ -200,8 +212,10 @@ impl ExitDef {
             place: item.place(),
             isolate: None,
             timeout: None,
+            host: Vec::new(),
             ibm_function: None,
             settings: Vec::new(),
+            rules: Vec::new(),
         })
     }
 

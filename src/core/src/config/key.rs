@@ -206,11 +206,22 @@ pub fn cluster_keys() -> Vec<Key> {
 
 keys! {
     /// The keys of an exit's table that the agent reads. All others are the exit's settings.
-    EXIT_KEYS: [NAME, ISOLATE = "isolate", TIMEOUT = "timeout", ABI = "abi", FUNCTION = "function"];
+    EXIT_KEYS: [
+        NAME,
+        ISOLATE = "isolate",
+        TIMEOUT = "timeout",
+        HOST = "host",
+        ABI = "abi",
+        FUNCTION = "function",
+    ];
     /// The keys that only an exit with IBM's interface may have.
     IBM_EXIT_KEYS: [FUNCTION, DATA = "data"];
-    /// These are kept for the agent, so that no exit comes to depend on them as settings.
-    RESERVED_EXIT_KEYS: [HOST = "host"];
+    /// An exit's `isolate`, if that is a table.
+    ISOLATE_KEYS: [READ = "read", WRITE = "write", NETWORK = "network", MEMORY = "memory", ENV];
+    /// The key of the exit `route` whose value is not text.
+    ROUTE_KEYS: [RULES = "rules"];
+    /// One of the rules of the exit `route`.
+    ROUTE_RULE_KEYS: [WHEN = "when", TO = "to", SET = "set", REJECT = "reject"];
     /// A table that says where a secret is kept.
     SECRET_KEYS: [ENV = "env", FILE = "file"];
 

@@ -3,7 +3,7 @@
 use super::error::Source;
 use super::key::{self, Key};
 use super::table::{Item, Table};
-use super::{ChannelDef, ChannelType, ClientTls, ConfigError, Endpoint, Setting, file};
+use super::{ChannelDef, ChannelType, ClientTls, ConfigError, Endpoint, ExitPaths, Setting, file};
 use crate::message::Name;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ pub struct Remote {
     /// The program's end of the client channel.
     pub def: Arc<ChannelDef>,
     pub tls: Option<ClientTls>,
-    pub exits_dir: PathBuf,
+    pub exit_paths: Arc<ExitPaths>,
     pub password: Option<String>,
 }
 
@@ -130,7 +130,9 @@ impl Remote {
             def.tls.then(|| ClientTls::read(root.required(key::TLS, example)?)).transpose()?;
         def.exits.inherit_revocations(tls.as_ref().map_or(&[], |tls| &tls.crl));
         let password = root.optional(key::PASSWORD, |item| read_password(item, root, &def))?;
-        Ok(Self { def: Arc::new(def), tls, exits_dir: super::exits_dir(root)?, password })
+        let mut exit_paths = ExitPaths::for_folder(&super::exits_dir(root)?);
+        exit_paths.note_private(root);
+        Ok(Self { def: Arc::new(def), tls, exit_paths: Arc::new(exit_paths), password })
     }
 }
 

@@ -10,9 +10,11 @@ mod cluster;
 mod endpoint;
 mod error;
 mod exit;
+mod exit_paths;
 mod file;
 pub mod ibm;
 mod include;
+mod isolation;
 mod key;
 mod listener;
 mod location;
@@ -22,6 +24,7 @@ mod proxy;
 mod queue;
 mod queues;
 mod revocation;
+mod route_rule;
 mod setting;
 mod store;
 mod table;
@@ -39,8 +42,10 @@ pub use client_channel::ClientChannel;
 pub use cluster::{ClusterDef, Contact};
 pub use endpoint::{Endpoint, is_loopback};
 pub use error::{ConfigError, Place};
-pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
+pub use exit::{Directions, ExitDef, ExitDefs, is_agents_exit_key, is_exit_name};
+pub use exit_paths::ExitPaths;
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
+pub use isolation::{Grants, Isolation};
 pub use listener::{ListenerDef, Protocol};
 pub use location::{ConnectTarget, Location, Remote};
 pub use password::PasswordHash;
@@ -48,6 +53,7 @@ pub use proxy::{ProxyDef, ProxyLogin, ProxyProtocol};
 pub use queue::{DedupeScope, QueueDef, QueueKind};
 pub use queues::Queues;
 pub use revocation::newest_lists;
+pub use route_rule::{RouteAction, RouteRule};
 pub use setting::{Setting, Settings};
 pub use store::{PostgresDef, StoreDef};
 pub use template::Template;
@@ -64,11 +70,12 @@ use key::Key;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use table::Table;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
-const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
+pub const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
 const DEFAULT_CLIENT_MEMORY: usize = 128 << 20;
 const CLIENT_MEMORY: RangeInclusive<usize> = 16 << 20..=64 << 30;
 /// In a setting or a pattern, this is replaced by the name of the channel's partner.
@@ -83,7 +90,7 @@ pub struct Config {
     pub listen: Option<Endpoint>,
     pub data_dir: PathBuf,
     pub store: StoreDef,
-    pub exits_dir: PathBuf,
+    pub exit_paths: Arc<ExitPaths>,
     /// The bytes that the messages of all clients may take while they pass through the agent.
     pub client_memory: usize,
     pub tls: Option<TlsFiles>,
@@ -146,7 +153,11 @@ impl Config {
         }
 
         let data_dir = data_dir(root)?;
-        let exits_dir = exits_dir(root)?;
+        let mut exit_paths = ExitPaths::for_folder(&exits_dir(root)?);
+        exit_paths.private.insert(data_dir.clone());
+        for file in included.iter().chain([root]) {
+            exit_paths.note_private(file);
+        }
         let client_memory = root.optional(key::CLIENT_MEMORY, |item| item.size(CLIENT_MEMORY))?;
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;
@@ -156,7 +167,7 @@ impl Config {
             listen,
             data_dir,
             store,
-            exits_dir,
+            exit_paths: Arc::new(exit_paths),
             client_memory: client_memory.unwrap_or(DEFAULT_CLIENT_MEMORY),
             tls,
             queues,

@@ -32,6 +32,7 @@ pub(super) struct Item<'a> {
     source: &'a Arc<Source>,
     /// The key in lower case.
     pub key: String,
+    pub key_as_written: &'a str,
     pub key_place: Place,
     value: &'a Spanned<DeValue<'a>>,
 }
@@ -53,13 +54,14 @@ impl<'a> Table<'a> {
         let mut items = Vec::new();
         for (key, value) in pairs {
             let key_place = source.place(key.span());
-            let key = key.get_ref().to_lowercase();
+            let key_as_written = key.get_ref();
+            let key = key_as_written.to_lowercase();
             if !seen.insert(key.clone()) {
                 let problem = format!("`{key}` appears twice, in different letter cases");
                 return Err(key_place
                     .error(problem, "keys are not case-sensitive, so keep only one spelling"));
             }
-            items.push(Item { source, key, key_place, value });
+            items.push(Item { source, key, key_as_written, key_place, value });
         }
         Ok(Self { source, place, items })
     }

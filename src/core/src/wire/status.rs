@@ -277,6 +277,11 @@ pub struct ExitStatus {
     pub sha256: Option<String>,
     /// Whether the exit runs in a helper process, separate from the agent.
     pub isolated: bool,
+    /// Whether the exit runs in a sandbox.
+    #[serde(default)]
+    pub confined: bool,
+    /// For people: what the sandbox allows, or why the exit is unconfined. Null for a built-in exit.
+    pub confinement: Option<String>,
     /// The ids of the keys that a built-in exit has. The key that is in use comes first.
     pub keys: Vec<String>,
     #[serde(flatten)]
@@ -306,7 +311,8 @@ impl fmt::Display for ExitStatus {
         };
         let version = self.version.as_ref().map(|version| format!(", version {version}"));
         let isolation = if self.isolated { "" } else { ", not isolated" };
-        write!(f, "{path}{}, SHA-256 {hash:.12}{isolation}", version.unwrap_or_default())
+        write!(f, "{path}{}, SHA-256 {hash:.12}{isolation}", version.unwrap_or_default())?;
+        self.confinement.as_ref().map_or(Ok(()), |confinement| write!(f, ", {confinement}"))
     }
 }
 

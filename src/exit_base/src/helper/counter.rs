@@ -1,19 +1,14 @@
 //! The counter that shows the agent how far a helper has come, even after the helper has died.
 //!
-//! It is a file beside the copy of the library. The helper adds one before and after each call of
-//! a hook, so the count is odd during a call.
+//! It is a file in the helper's folder. The helper adds one before and after each call of a hook,
+//! so the count is odd during a call.
 
 use memmap2::MmapRaw;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use xmitq_platform::files::FileExt;
-
-/// Returns the path of the counter that belongs to a copy of a library.
-pub fn path_beside(copy: &Path) -> PathBuf {
-    copy.with_file_name("counter")
-}
 
 /// The agent's end of the counter.
 pub struct CounterReader(File);

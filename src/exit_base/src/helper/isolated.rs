@@ -1,8 +1,8 @@
 //! The agent's proxy for an instance that runs in a helper. It checks every reply, because the
 //! library may have overwritten the helper's memory.
 
-use super::process::{DAMAGED_REPLY, Helper, HelperFailure};
-use super::protocol::{BatchReply, HookCall, HookRequest, Packed};
+use super::library_protocol::{BatchReply, HookCall, HookRequest, Packed};
+use super::process::{GARBLED_REPLY, Helper};
 use super::timeouts::Timeouts;
 use crate::context::{ExitContext, ExitSetup};
 use crate::exit::{
@@ -56,16 +56,15 @@ impl IsolatedExit {
             item.pack(&mut envelopes, &mut packed);
         }
         let timeouts = if items.is_empty() {
-            Timeouts::capped(helper.timeout, Some(&self.context))
+            Timeouts::capped(helper.timeout(), Some(&self.context))
         } else {
-            Timeouts::full(helper.timeout, &self.context)
+            Timeouts::full(helper.timeout(), &self.context)
         };
         let request = HookRequest { call, user: self.context.user() };
-        let reply = helper.request(&request, packed, items.len(), timeouts);
-        reply.map_err(|HelperFailure { problem, call_index }| {
-            let when = if call_index.is_some() { "in" } else { "just before or after a call to" };
-            self.fail(format!("{problem} {when} its {hook_name} hook"), call_index)
-        })
+        match helper.request(&request, packed, items.len(), timeouts) {
+            Ok(reply) => Ok((reply.value, reply.items)),
+            Err(failure) => Err(self.fail(failure.in_hook(hook_name), failure.call_index)),
+        }
     }
 
     fn call<R: DeserializeOwned>(&mut self, hook_name: &str, call: HookCall) -> ExitResult<R> {
@@ -80,8 +79,8 @@ impl IsolatedExit {
         halt
     }
 
-    fn fail_for_damaged_reply(&mut self, hook: Hook) -> Halt {
-        self.fail(format!("{DAMAGED_REPLY} in its {} hook", hook.as_str()), None)
+    fn fail_for_garbled_reply(&mut self, hook: Hook) -> Halt {
+        self.fail(format!("{GARBLED_REPLY} in its {} hook", hook.as_str()), None)
     }
 
     fn adopt_user(&self, user: Option<String>) {
@@ -104,7 +103,7 @@ impl IsolatedExit {
             Err(halt) => return vec![Err(halt)],
         };
         attach_replacements(hook, batch, answers, &replacements, may_replace)
-            .unwrap_or_else(|| vec![Err(self.fail_for_damaged_reply(hook))])
+            .unwrap_or_else(|| vec![Err(self.fail_for_garbled_reply(hook))])
     }
 }
 
@@ -166,7 +165,7 @@ impl Exit for IsolatedExit {
             self.call::<()>("end", HookCall::End(reason.into()))?;
         }
         if let Ok(helper) = &mut self.helper {
-            helper.wait_for_end(Timeouts::capped(helper.timeout, Some(&self.context)));
+            helper.wait_for_end(Timeouts::capped(helper.timeout(), Some(&self.context)));
         }
         Ok(())
     }
@@ -175,7 +174,7 @@ impl Exit for IsolatedExit {
         let call = HookCall::Security { turn, token: Bytes::copy_from_slice(token) };
         let (step, user) = self.call("security", call)?;
         if matches!(&step, SecurityStep::Token { token, .. } if token.len() > MAX_TOKEN) {
-            return Err(self.fail_for_damaged_reply(Hook::Security));
+            return Err(self.fail_for_garbled_reply(Hook::Security));
         }
         self.adopt_user(user);
         Ok(step)
@@ -203,7 +202,7 @@ impl Exit for IsolatedExit {
             self.call_with_items("retry", call, std::slice::from_ref(&failure.message))?;
         let answer = answer?;
         if matches!(answer.value, Retry::After(delay) if delay > MAX_DELAY) {
-            return Err(self.fail_for_damaged_reply(Hook::Retry));
+            return Err(self.fail_for_garbled_reply(Hook::Retry));
         }
         Ok(answer)
     }

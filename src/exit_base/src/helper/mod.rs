@@ -1,21 +1,32 @@
-//! Runs a library in a process of its own, so that nothing it does can harm the agent.
+//! Runs an exit in a process of its own, so that nothing it does can harm the agent.
 //!
-//! Each instance has one helper process, which runs this same program and lasts for one
-//! connection. The agent's end is an `IsolatedExit` over a `Helper`. The helper's end is [`serve`].
+//! Each instance has one helper process, which lasts for one connection. The agent's end is a
+//! [`Helper`]. For a library, the helper is this same program running [`serve`]. For a program, it
+//! is an interpreter. A program or a confined library also has a parent that runs [`supervise`].
 
 #[allow(unsafe_code)]
 mod counter;
+mod folder;
+pub mod frames;
 mod isolated;
+mod launch;
+mod library_launch;
+mod library_protocol;
+mod output;
 mod process;
-mod protocol;
 mod serve;
+mod supervisor;
 mod timeouts;
 
+pub use folder::HelperFolder;
 pub(crate) use isolated::IsolatedExit;
-pub(crate) use process::Helper;
-pub use protocol::Packed;
+pub use launch::Launch;
+pub(crate) use library_launch::LibraryLaunch;
+pub use library_protocol::Packed;
+pub use process::{GARBLED_REPLY, Helper, HelperFailure, Reply, out_of_memory};
 pub use serve::serve;
-pub(crate) use timeouts::DEFAULT_TIMEOUT;
+pub use supervisor::supervise;
+pub use timeouts::{DEFAULT_TIMEOUT, Timeouts};
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -27,6 +38,6 @@ pub fn enable() {
     IS_AVAILABLE.store(true, Ordering::Relaxed);
 }
 
-pub(crate) fn is_available() -> bool {
+pub fn is_available() -> bool {
     IS_AVAILABLE.load(Ordering::Relaxed)
 }

@@ -1,9 +1,11 @@
 //! The helper process, which loads one library and runs one instance of it for the agent.
 
-use super::counter::{self, CounterWriter};
-use super::protocol::{self, BatchReply, HookCall, HookRequest, LoadRequest, Packed, SocketReader};
+use super::counter::CounterWriter;
+use super::folder;
+use super::frames::{self, SocketReader};
+use super::library_protocol::{BatchReply, HookCall, HookRequest, LoadRequest, Packed};
 use crate::exit::{ExitResult, ItemAnswer, Verdict, answer_each};
-use crate::library::{self, LibraryAbi, LoadedLibrary, LogFn};
+use crate::library::{self, Company, LibraryAbi, LoadedLibrary, LogFn};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,33 +15,26 @@ use std::sync::Arc;
 use std::{fs, io};
 use xmitq_core::exit_call::FailedDelivery;
 use xmitq_core::message::{EnvelopeCodec, Message};
+use xmitq_core::wire::command::MAX_FRAME;
 use xmitq_core::wire::{Chunks, RawFrame};
 use xmitq_platform::helper::{self, Socket};
 
-/// Runs this process as a helper until its instance ends. `copy` is the library that the agent has
-/// written for it, and `abis` are the interfaces that the agent may ask for.
-pub fn serve(copy: &Path, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
-    let leftover = copy.to_owned();
-    let socket = helper::join_agent(move || remove_files(&leftover))?;
-    let counter = CounterWriter::open(&counter::path_beside(copy))?;
-    let mut server = Server { socket, reader: SocketReader::new(), counter };
+/// Runs this process as a helper until its instance ends. `folder` is the helper's folder, and
+/// `abis` are the interfaces that the agent may ask for.
+pub fn serve(folder: &Path, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
+    let socket = helper::join_agent()?;
+    let counter = CounterWriter::open(&folder.join(folder::COUNTER))?;
+    // The folder is still there only if the agent dies while the library is loading.
+    let leftover = folder.to_owned();
+    helper::end_with_agent(socket.clone(), move || drop(fs::remove_dir_all(leftover)))?;
+    let mut server = Server { socket, reader: SocketReader::new(MAX_FRAME), counter };
     let (LoadRequest { label }, _) = server.receive()?;
-    let loaded = library::load(copy, &label);
+    let loaded = library::load(&folder::library_in(folder), &label, Company::Alone);
     server.reply(Chunks::default(), &loaded.as_ref().map(|library| &library.description))?;
     let Ok(library) = loaded else { return Ok(()) };
     // An error means that the agent has ended. Returning could end this process before the thread
     // that watches the agent has ended the rest of the process group.
     server.run(&library, abis).or_else(|_| helper::end_own_group())
-}
-
-/// Deletes the copy of the library, the counter and their folder. They are still there only if the
-/// agent died while the library was loading.
-fn remove_files(copy: &Path) {
-    let _ = fs::remove_file(counter::path_beside(copy));
-    let _ = fs::remove_file(copy);
-    if let Some(folder) = copy.parent() {
-        let _ = fs::remove_dir(folder);
-    }
 }
 
 fn bad_request() -> io::Error {
@@ -97,7 +92,7 @@ impl Server {
         let socket = self.socket.clone();
         Box::new(move |level, text| {
             // This fails only if the agent has ended, and then this process is about to end too.
-            let _ = protocol::send(&socket, Chunks::default(), protocol::LOG, &(level, text));
+            let _ = frames::send(&socket, Chunks::default(), frames::LOG, &(level, text));
         })
     }
 
@@ -106,7 +101,7 @@ impl Server {
         let mut items = Vec::new();
         loop {
             match self.reader.next(&self.socket)? {
-                Some(RawFrame { kind: protocol::ITEM, fields }) => items.push(fields),
+                Some(RawFrame { kind: frames::ITEM, fields }) => items.push(fields),
                 Some(request) => return Ok((serde_json::from_slice(&request.fields)?, items)),
                 None => {}
             }
@@ -114,7 +109,7 @@ impl Server {
     }
 
     fn reply(&self, items: Chunks, reply: &impl Serialize) -> io::Result<()> {
-        protocol::send(&self.socket, items, protocol::CONTROL, reply)
+        frames::send(&self.socket, items, frames::CONTROL, reply).map(drop)
     }
 
     /// Calls a hook once, and sends its result.

@@ -3,19 +3,17 @@
 //! A library is trusted to keep the contract in `exits/include/xmitq_exit.h`. Null pointers, sizes
 //! and versions are checked all the same.
 
-use crate::description::Description;
+use crate::description::{Description, MAX_SETTINGS};
 use crate::error::LoadError;
 use crate::exit::Hook;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
-use std::path::{Path, PathBuf};
-use tempfile::TempDir;
+use std::path::Path;
 use xmitq_core::message::text::clipped;
 use xmitq_exit::abi;
-use xmitq_platform::{files, library};
+use xmitq_platform::library;
 
-const MAX_SETTINGS: usize = 1000;
 /// The size of the description in the first version of the interface, which has two numbers and ten
 /// pointers. This must not grow when members are added, or older libraries would be refused.
 const MIN_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
@@ -33,20 +31,16 @@ pub struct LoadedLibrary {
     pub(crate) description: Option<Description>,
 }
 
-/// Writes a library to a new private folder, which is deleted when the `TempDir` is dropped.
-/// Only such a copy is loaded, since overwriting a loaded file would change running code.
-pub fn private_copy(bytes: &[u8]) -> Result<(TempDir, PathBuf), LoadError> {
-    let failed = |error: std::io::Error| LoadError::NoCopy(error.to_string());
-    let builder = tempfile::Builder::new().prefix("xmitq-exit-").rand_bytes(16).clone();
-    let folder = files::private_temporary_dir(builder).map_err(failed)?;
-    let path = folder.path().join(format!("library{}", library::SUFFIX));
-    std::fs::write(&path, bytes).map_err(failed)?;
-    Ok((folder, path))
+/// Whether a library shares its process with other exits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Company {
+    Alone,
+    Shared,
 }
 
-/// Loads a [`private_copy`]. Errors show `label` in place of the copy's path.
-pub fn load(copy: &Path, label: &str) -> Result<LoadedLibrary, LoadError> {
-    let handle = &*Box::leak(Box::new(open(copy, label)?));
+/// Loads a private copy of a library. Errors show `label` in place of the copy's path.
+pub fn load(copy: &Path, label: &str, company: Company) -> Result<LoadedLibrary, LoadError> {
+    let handle = &*Box::leak(Box::new(open(copy, label, company)?));
     // SAFETY: the header gives the symbol this type, and the library stays loaded.
     let Ok(entry) = (unsafe { handle.get::<abi::Entry>(b"xmitq_exit_entry") }) else {
         return Ok(LoadedLibrary { handle, hooks: None, description: None });
@@ -60,10 +54,10 @@ pub fn load(copy: &Path, label: &str) -> Result<LoadedLibrary, LoadError> {
     Ok(LoadedLibrary { handle, hooks: Some(raw.hooks), description: Some(description) })
 }
 
-fn open(copy: &Path, label: &str) -> Result<libloading::Library, LoadError> {
+fn open(copy: &Path, label: &str, company: Company) -> Result<libloading::Library, LoadError> {
     // SAFETY: this runs the library's initialisers. Whoever may write to the exits folder
     // and the configuration is trusted with the process.
-    let handle = unsafe { library::open(copy) };
+    let handle = unsafe { library::open(copy, company == Company::Alone) };
     handle.map_err(|error| {
         let text = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
         let text = text.replace(&*copy.to_string_lossy(), label);

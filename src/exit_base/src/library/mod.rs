@@ -7,5 +7,5 @@ pub mod locate;
 pub mod object_file;
 
 pub use interface::{LibraryAbi, LibraryExit, LogFn};
+pub(crate) use load::{Company, load};
 pub use load::{LoadedLibrary, c_text};
-pub(crate) use load::{load, private_copy};

@@ -9,6 +9,7 @@ mod compress;
 mod convert;
 mod encrypt;
 mod pki;
+mod route;
 mod sign;
 
 // What they share.
@@ -30,7 +31,7 @@ use std::path::Path;
 use xmitq_core::config::ConfigError;
 use xmitq_exit_base::{
     Capability, Description, ExitHost, ExitModule, ExitQuery, ExitUse, LoadError, Location,
-    PreparedExit,
+    Precedence, PreparedExit,
 };
 
 /// Every built-in, in the order in which they are listed.
@@ -42,11 +43,14 @@ static BUILT_INS: &[BuiltIn] = &[
     convert::EXIT,
     encrypt::EXIT,
     pki::EXIT,
+    route::EXIT,
     sign::EXIT,
 ];
 
-pub fn is_built_in(name: &str) -> bool {
-    by_name(name).is_some()
+/// Returns whether only a built-in may have this name. Users had libraries named `route` before it
+/// was built in, so a file takes its place.
+pub fn is_reserved_name(name: &str) -> bool {
+    by_name(name).is_some() && name != route::EXIT.name
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -66,13 +70,17 @@ pub struct BuiltInHost;
 
 impl ExitHost for BuiltInHost {
     fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError> {
-        if !is_built_in(&query.name) {
+        if by_name(&query.name).is_none() {
             return Ok(None);
         }
         if query.ibm_function.is_some() {
             return Err(LoadError::BuiltIn);
         }
         Ok(Some(Location::BuiltIn))
+    }
+
+    fn precedence(&self, name: &str) -> Precedence {
+        if is_reserved_name(name) { Precedence::First } else { Precedence::Last }
     }
 
     fn load(&self, query: &ExitQuery, _: Location) -> Result<Box<dyn ExitModule>, LoadError> {

@@ -3,7 +3,7 @@
 use ring::digest::{self, SHA256};
 use std::path::PathBuf;
 use std::time::Duration;
-use xmitq_core::config::{ConfigError, ExitDef, NamedFile, read_bytes};
+use xmitq_core::config::{ConfigError, ExitDef, NamedFile, RouteRule, read_bytes};
 use xmitq_exit_base::{
     Capability, EarlierExit, ExitFactory, ExitSetup, ExitUse, Hook, MAX_DELAY, PreparedExit,
 };
@@ -56,10 +56,10 @@ impl<'a> Options<'a> {
 
     /// Refuses any setting that was not read and so has no effect. Returns the prepared exit.
     pub fn finish(self, factory: ExitFactory) -> Configured<PreparedExit> {
-        if self.def.isolate.is_some() || self.def.timeout.is_some() {
-            let problem =
-                "`isolate` and `timeout` apply only to libraries, and this exit is built in";
-            return Err(self.error("", problem, "remove `isolate` and `timeout`"));
+        if self.def.isolate.is_some() || self.def.timeout.is_some() || !self.def.host.is_empty() {
+            let problem = "`isolate`, `timeout` and `host` apply only to libraries and programs, \
+                           and this exit is built in";
+            return Err(self.error("", problem, "remove those keys"));
         }
         for setting in &self.def.settings {
             if !self.used_settings.contains(&&*setting.key) {
@@ -72,6 +72,10 @@ impl<'a> Options<'a> {
             secret_files: self.secret_files,
             ..PreparedExit::new(factory)
         })
+    }
+
+    pub fn rules(&self) -> &'a [RouteRule] {
+        &self.def.rules
     }
 
     pub fn is_for_messages(&self) -> bool {

@@ -5,7 +5,7 @@
 //! thread, with the instance or the message of that hook. Its other pointers are null or valid for
 //! the call.
 
-use super::draft::Draft;
+use super::message::LentMessage;
 use super::value::{self, LentData};
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
@@ -17,9 +17,7 @@ use std::time::Duration;
 use xmitq_core::message::text::clipped;
 use xmitq_exit::abi;
 use xmitq_exit_base::library::{LogFn, c_text};
-use xmitq_exit_base::{ExitContext, Hook, MAX_DELAY};
-
-const MAX_USER: usize = 256;
+use xmitq_exit_base::{ExitContext, Hook, MAX_DELAY, MAX_USER};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
@@ -114,14 +112,14 @@ unsafe fn with_call(
 
 /// # Safety
 /// `message` is null, or is the message of the running hook.
-unsafe fn with_draft<T>(
+unsafe fn with_message<T>(
     message: *const abi::Message,
-    body: impl FnOnce(&mut Draft) -> T,
+    body: impl FnOnce(&mut LentMessage) -> T,
 ) -> Option<T> {
-    // SAFETY: the pointer was made from a draft that outlives the hook.
-    let draft = unsafe { message.cast::<RefCell<Draft>>().as_ref() }?;
-    let mut draft = draft.try_borrow_mut().ok()?;
-    Some(body(&mut draft))
+    // SAFETY: the pointer was made from a `LentMessage` that outlives the hook.
+    let held = unsafe { message.cast::<RefCell<LentMessage>>().as_ref() }?;
+    let mut held = held.try_borrow_mut().ok()?;
+    Some(body(&mut held))
 }
 
 unsafe extern "C" fn log(instance: *mut abi::Instance, level: u32, text: *const c_char) {
@@ -235,43 +233,44 @@ unsafe extern "C" fn set_delay(instance: *mut abi::Instance, milliseconds: u64) 
 }
 
 unsafe extern "C" fn get(message: *const abi::Message, field: u32) -> abi::Value {
-    let body = |draft: &mut Draft| {
-        let value = draft.get(field);
-        draft.lent.value(value)
+    let body = |held: &mut LentMessage| {
+        let value = held.draft.get(field);
+        held.lent.value(value)
     };
     // SAFETY: by the contract, the message is the hook's.
-    unsafe { with_draft(message, body) }.unwrap_or(value::ABSENT)
+    unsafe { with_message(message, body) }.unwrap_or(value::ABSENT)
 }
 
 unsafe extern "C" fn property(message: *const abi::Message, name: *const c_char) -> abi::Value {
-    let body = |draft: &mut Draft| {
+    let body = |held: &mut LentMessage| {
         // SAFETY: by the contract, the name is null or a C string.
         let name = unsafe { c_text(name) };
-        let value = name.and_then(|name| draft.headers().property(&name).cloned());
-        draft.lent.value(value)
+        let value = name.and_then(|name| held.draft.headers().property(&name).cloned());
+        held.lent.value(value)
     };
     // SAFETY: by the contract, the message is the hook's.
-    unsafe { with_draft(message, body) }.unwrap_or(value::ABSENT)
+    unsafe { with_message(message, body) }.unwrap_or(value::ABSENT)
 }
 
 unsafe extern "C" fn property_name(message: *const abi::Message, index: usize) -> *const c_char {
-    let body = |draft: &mut Draft| {
-        let name = draft.headers().properties.get(index)?.0.clone();
-        Some(draft.lent.text(name))
+    let body = |held: &mut LentMessage| {
+        let name = held.draft.headers().properties.get(index)?.0.clone();
+        Some(held.lent.text(name))
     };
     // SAFETY: by the contract, the message is the hook's.
-    unsafe { with_draft(message, body) }.flatten().unwrap_or(null())
+    unsafe { with_message(message, body) }.flatten().unwrap_or(null())
 }
 
 unsafe extern "C" fn set(message: *const abi::Message, field: u32, value: abi::Value) -> i32 {
-    let body = |draft: &mut Draft| {
+    let body = |held: &mut LentMessage| {
         // SAFETY: by the contract, the value's data is null or has its length.
         let value = unsafe { value::copy_from_c(value) };
-        let result = draft.set(field, value).map_err(|problem| format!("field {field}: {problem}"));
-        record_outcome(&mut draft.misuse, "set", result)
+        let result = held.check_write(value).and_then(|value| held.draft.set(field, value));
+        let result = result.map_err(|problem| format!("field {field}: {problem}"));
+        record_outcome(&mut held.misuse, "set", result)
     };
     // SAFETY: by the contract, the message is the hook's.
-    unsafe { with_draft(message, body) }.unwrap_or(FAILURE)
+    unsafe { with_message(message, body) }.unwrap_or(FAILURE)
 }
 
 unsafe extern "C" fn set_property(
@@ -279,15 +278,17 @@ unsafe extern "C" fn set_property(
     name: *const c_char,
     value: abi::Value,
 ) -> i32 {
-    let body = |draft: &mut Draft| {
+    let body = |held: &mut LentMessage| {
         // SAFETY: by the contract, the name is null or a C string.
         let result = match unsafe { c_text(name) } {
             // SAFETY: by the contract, the value's data is null or has its length.
-            Some(name) => draft.set_property(&name, unsafe { value::copy_from_c(value) }),
+            Some(name) => held
+                .check_write(unsafe { value::copy_from_c(value) })
+                .map(|value| held.draft.set_property(&name, value)),
             None => Err(NULL_ARGUMENT),
         };
-        record_outcome(&mut draft.misuse, "set_property", result)
+        record_outcome(&mut held.misuse, "set_property", result)
     };
     // SAFETY: by the contract, the message is the hook's.
-    unsafe { with_draft(message, body) }.unwrap_or(FAILURE)
+    unsafe { with_message(message, body) }.unwrap_or(FAILURE)
 }

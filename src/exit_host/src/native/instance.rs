@@ -5,8 +5,9 @@
 //! call of a hook is sound if its arguments outlive the call.
 
 use super::callbacks::{CALLBACKS, CallState, InstanceData};
-use super::draft::Draft;
+use super::message::LentMessage;
 use super::value::LentData;
+use crate::draft::Draft;
 use bytes::Bytes;
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
@@ -87,12 +88,12 @@ impl Instance {
         message: Message,
         call: impl FnOnce(*mut abi::Instance, *const abi::Message) -> u32,
     ) -> (CallResult, Draft) {
-        let draft = RefCell::new(Draft::new(message, hook == Hook::Message));
+        let held = RefCell::new(LentMessage::new(message, hook == Hook::Message));
         let state = CallState { hook: Some(hook), ..CallState::default() };
-        let mut result = self.call(state, |instance| call(instance, from_ref(&draft).cast()));
-        let mut draft = draft.into_inner();
-        result.state.misuse = result.state.misuse.or(draft.take_misuse());
-        (result, draft)
+        let mut result = self.call(state, |instance| call(instance, from_ref(&held).cast()));
+        let mut held = held.into_inner();
+        result.state.misuse = result.state.misuse.or(held.take_misuse());
+        (result, held.draft)
     }
 }
 

@@ -5,10 +5,9 @@
 
 #[allow(unsafe_code)]
 mod callbacks;
-mod draft;
-mod header_fields;
 #[allow(unsafe_code)]
 mod instance;
+mod message;
 #[allow(unsafe_code)]
 mod value;
 
@@ -18,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 use xmitq_core::config::ConfigError;
 use xmitq_exit_base::library::{LibraryAbi, LibraryExit, LoadedLibrary, LogFn, locate};
+use xmitq_exit_base::sandbox::Rights;
 use xmitq_exit_base::{
     Description, ExitContext, ExitHost, ExitModule, ExitQuery, ExitSetup, ExitUse, LibraryFile,
     LoadError, Location, PreparedExit,
@@ -30,8 +30,8 @@ impl ExitHost for NativeHost {
         if query.ibm_function.is_some() {
             return Ok(None);
         }
-        let candidates = locate::candidates(&query.name, &query.dir);
-        Ok(locate::choose(candidates, &query.dir)?.map(Location::File))
+        let candidates = locate::candidates(&query.name, &query.paths.dir);
+        Ok(locate::choose(candidates, &query.paths.dir)?.map(Location::File))
     }
 
     fn load(
@@ -69,12 +69,16 @@ impl ExitModule for NativeModule {
         Some((self.library.path(), self.library.hash()))
     }
 
+    fn rights(&self) -> Option<&Rights> {
+        Some(self.library.rights())
+    }
+
     fn host_settings(&self) -> &'static [&'static str] {
         LibraryFile::HOST_SETTINGS
     }
 
     fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError> {
-        self.library.prepare(&NativeAbi, usage.def, usage.setup.clone())
+        self.library.prepare(&NativeAbi, usage, usage.setup.clone())
     }
 }
 

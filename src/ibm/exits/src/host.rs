@@ -6,10 +6,11 @@ use crate::instance::Instance;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use xmitq_core::config::{ConfigError, is_exit_name};
+use xmitq_core::config::{ConfigError, ExitPaths, is_exit_name};
 use xmitq_exit_base::library::{
     LibraryAbi, LibraryExit, LoadedLibrary, LogFn, locate, object_file,
 };
+use xmitq_exit_base::sandbox::Rights;
 use xmitq_exit_base::{
     Description, ExitContext, ExitHost, ExitModule, ExitQuery, ExitSetup, ExitUse, Hook,
     LibraryFile, LoadError, Location, PreparedExit,
@@ -29,13 +30,13 @@ impl ExitHost for IbmHost {
         if query.ibm_function.is_none() {
             return Ok(None);
         }
-        let mut candidates = locate::candidates(&query.name, &query.dir);
+        let mut candidates = locate::candidates(&query.name, &query.paths.dir);
         // IBM's manuals build an exit as a file whose name has no suffix.
-        let without_suffix = query.dir.join(&query.name);
+        let without_suffix = query.paths.dir.join(&query.name);
         if without_suffix.is_file() {
             candidates.push(without_suffix);
         }
-        Ok(locate::choose(candidates, &query.dir)?.map(Location::File))
+        Ok(locate::choose(candidates, &query.paths.dir)?.map(Location::File))
     }
 
     fn load(
@@ -50,15 +51,13 @@ impl ExitHost for IbmHost {
         }
         // An IBM exit does not describe itself, so it is offered for every hook. Its place in the
         // channel's definition decides how it is called.
-        let description = Description {
-            version: None,
-            settings: vec!["data".into()],
-            hooks: vec![Hook::Security, Hook::Send, Hook::Receive, Hook::Message, Hook::Retry],
-        };
+        let description =
+            Description { version: None, settings: vec!["data".into()], hooks: Hook::ALL.into() };
         Ok(Box::new(IbmModule { library, function, description }))
     }
 
-    fn fallback_queries(&self, dir: &Path) -> io::Result<Vec<ExitQuery>> {
+    fn fallback_queries(&self, paths: &Arc<ExitPaths>) -> io::Result<Vec<ExitQuery>> {
+        let dir = &paths.dir;
         let mut names = locate::exit_names(dir)?;
         for file in locate::file_names(dir)? {
             if is_exit_name(&file) && exports_marker(&dir.join(&file)) {
@@ -67,7 +66,7 @@ impl ExitHost for IbmHost {
         }
         let query = |name: &String| ExitQuery {
             ibm_function: Some(MARKER_FUNCTION.into()),
-            ..ExitQuery::named(name, dir)
+            ..ExitQuery::named(name, paths)
         };
         Ok(names.iter().map(query).collect())
     }
@@ -104,6 +103,10 @@ impl ExitModule for IbmModule {
         Some((self.library.path(), self.library.hash()))
     }
 
+    fn rights(&self) -> Option<&Rights> {
+        Some(self.library.rights())
+    }
+
     fn host_settings(&self) -> &'static [&'static str] {
         LibraryFile::HOST_SETTINGS
     }
@@ -116,7 +119,7 @@ impl ExitModule for IbmModule {
         check_usable(usage)?;
         let info = ChannelInfo::new(usage.channel, usage.def, &self.function);
         let host_data = serde_json::to_string(&info).expect("it holds only text and numbers");
-        self.library.prepare(&IbmAbi, usage.def, ExitSetup { host_data, ..usage.setup.clone() })
+        self.library.prepare(&IbmAbi, usage, ExitSetup { host_data, ..usage.setup.clone() })
     }
 }
 

@@ -10,18 +10,26 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 pub use std::os::unix::net::UnixStream as Socket;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
+
+/// The signals that a helper outlives. A service manager may signal every process of a service,
+/// while the agent still needs its helpers to finish its batches.
+pub(super) const STOP_SIGNALS: [c_int; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
 
 /// The process group of the helper and of any process that it starts.
 pub struct Group(Pid);
 
-/// Returns a command that runs this program. On Linux that is the running code, even after an
-/// upgrade has replaced its file.
+/// Returns a path to this program. On Linux that is the running code, even after an upgrade has
+/// replaced its file.
+pub fn path_of_this_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// Returns a command that runs this program.
 pub fn this_program() -> io::Result<Command> {
-    let is_linux = cfg!(target_os = "linux");
-    let path = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(path);
+    let mut command = Command::new(path_of_this_program()?);
     command.arg0("xmitq");
     Ok(command)
 }
@@ -76,35 +84,52 @@ fn signal_name(raw: i32) -> String {
 }
 
 /// Makes this process a helper, and returns its socket to the agent. The socket comes as standard
-/// input, and is moved away before the library can see it. If the agent dies, `clean_up` runs and
-/// the whole group is killed.
-pub fn join_agent(clean_up: impl FnOnce() + Send + 'static) -> io::Result<Arc<Socket>> {
+/// input, and is moved away before the library can see it.
+pub fn join_agent() -> io::Result<Arc<Socket>> {
     let socket = Arc::new(Socket::from(io::stdin().as_fd().try_clone_to_owned()?));
-    // The helper may kill its group only if it leads that group, as it does when an agent starts
-    // it.
-    if socket.peer_addr().is_err() || process::getpgrp() != process::getpid() {
+    if socket.peer_addr().is_err() {
         return Err(io::Error::other(
             "this command is internal, and only an agent can start an exit's helper process",
         ));
     }
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     line_buffer_c_stdout();
-    disregard_stop_signals();
-    let watched = socket.clone();
+    for signal in STOP_SIGNALS {
+        handle_by_doing_nothing(signal);
+    }
+    Ok(socket)
+}
+
+/// Starts a thread that runs `clean_up` and kills the whole group if the agent dies. A helper that
+/// has a supervisor leaves that to the supervisor.
+pub fn end_with_agent(
+    socket: Arc<Socket>,
+    clean_up: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
     // The system closes the agent's end however the agent dies, and this thread sees that
     // whatever a hook is doing.
     let watch = move || {
-        let mut hangup = [PollFd::new(&*watched, PollFlags::HUP)];
+        let mut hangup = [PollFd::new(&*socket, PollFlags::HUP)];
         while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
         clean_up();
         end_own_group()
     };
-    std::thread::Builder::new().name("watch".into()).spawn(watch)?;
-    Ok(socket)
+    if leads_group() {
+        std::thread::Builder::new().name("watch".into()).spawn(watch)?;
+    }
+    Ok(())
 }
 
+/// Kills this process and its group, if it leads that group as a child of the agent does.
 pub fn end_own_group() -> io::Result<()> {
-    Ok(process::kill_current_process_group(Signal::KILL)?)
+    if leads_group() {
+        process::kill_current_process_group(Signal::KILL)?;
+    }
+    Ok(())
+}
+
+fn leads_group() -> bool {
+    process::getpgrp() == process::getpid()
 }
 
 /// Makes C write each line as it is printed. It would otherwise hold lines until its buffer is
@@ -120,17 +145,10 @@ fn line_buffer_c_stdout() {
     unsafe { setvbuf(stdout, std::ptr::null_mut(), LINE_BUFFERED, 0) };
 }
 
-/// Keeps the helper running through signals to stop. A service manager signals every process of a
-/// service, while the agent still needs its helpers to finish its batches. This installs a handler
-/// instead of ignoring the signals, because programs that the library starts would inherit the
-/// ignoring.
-fn disregard_stop_signals() {
+/// Installs a handler. Unlike ignoring the signal, that is not inherited by the programs that a
+/// library starts.
+pub(super) fn handle_by_doing_nothing(signal: c_int) {
     extern "C" fn do_nothing(_: c_int) {}
-    unsafe extern "C" {
-        fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
-    }
-    for stop in [Signal::TERM, Signal::INT, Signal::HUP] {
-        // SAFETY: this is the C library's own signature, and the handler touches nothing.
-        unsafe { signal(stop.as_raw(), do_nothing) };
-    }
+    // SAFETY: the handler touches nothing.
+    unsafe { libc::signal(signal, do_nothing as extern "C" fn(c_int) as libc::sighandler_t) };
 }

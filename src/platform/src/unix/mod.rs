@@ -6,3 +6,4 @@ pub mod library;
 pub mod local;
 pub mod output;
 pub mod process;
+pub mod supervisor;

@@ -10,6 +10,7 @@ use std::os::windows::io::{
     AsRawHandle, AsRawSocket, FromRawSocket, HandleOrNull, OwnedHandle, RawSocket,
 };
 use std::os::windows::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::ptr::null;
 use std::sync::Arc;
@@ -30,8 +31,12 @@ pub struct Group(OwnedHandle);
 #[repr(C, align(8))]
 struct ProtocolInfo([u8; size_of::<WSAPROTOCOL_INFOW>()]);
 
+pub fn path_of_this_program() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
 pub fn this_program() -> io::Result<Command> {
-    std::env::current_exe().map(Command::new)
+    path_of_this_program().map(Command::new)
 }
 
 /// Returns a connection on the loopback address, because pipes have no timeouts.
@@ -117,9 +122,8 @@ pub fn end_of(status: ExitStatus) -> End {
     }
 }
 
-/// Makes this process a helper, and returns its socket to the agent. If the agent dies, Windows
-/// ends the group with no time to clean up.
-pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
+/// Makes this process a helper, and returns its socket to the agent.
+pub fn join_agent() -> io::Result<Arc<Socket>> {
     let mut info = ProtocolInfo([0; _]);
     let not_from_agent = || {
         io::Error::other(
@@ -145,6 +149,11 @@ pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
 /// Ends the process with the code of an unhandled exception.
 extern "system" fn end_at_once(_: *const EXCEPTION_POINTERS) -> i32 {
     EXCEPTION_EXECUTE_HANDLER
+}
+
+/// This does nothing. If the agent dies, Windows ends the group with no time to clean up.
+pub fn end_with_agent(_: Arc<Socket>, _clean_up: impl FnOnce()) -> io::Result<()> {
+    Ok(())
 }
 
 /// This does nothing, because the agent's [`Group`] ends the helper.

@@ -11,7 +11,7 @@ pub const CAN_BE_DELETED_IN_USE: bool = false;
 ///
 /// # Safety
 /// This runs the library's initialisers, which must be sound.
-pub unsafe fn open(path: &Path) -> Result<libloading::Library, libloading::Error> {
+pub unsafe fn open(path: &Path, _is_alone: bool) -> Result<libloading::Library, libloading::Error> {
     // SAFETY: the caller guarantees that the initialisers are sound.
     unsafe { libloading::Library::new(path) }
 }

@@ -7,6 +7,7 @@ pub mod local;
 pub mod output;
 pub mod process;
 mod security;
+pub mod supervisor;
 
 use std::io;
 

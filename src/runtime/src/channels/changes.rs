@@ -165,7 +165,7 @@ impl Comparison {
         }
         if !differences.is_empty() {
             changes.push(format!("channel {key}: {}", differences.join("; ")));
-            warnings.extend(check::channel_warnings(def, &config.queues));
+            warnings.extend(check::channel_warnings(def, config));
             self.changes.loaded.insert(key, LoadedChannel::new(def.clone(), plan));
         }
         Ok(())
@@ -179,7 +179,7 @@ impl Comparison {
         old_state: Option<&OldState>,
     ) -> Result<(ExitPlan, Vec<String>), Vec<ConfigError>> {
         let config = &self.reload.config;
-        let plan = ExitPlan::load(def, &config.exits_dir)?;
+        let plan = ExitPlan::load(def, &config.exit_paths)?;
         let differences = match old_state {
             None => vec!["added".into()],
             Some(_) if !is_same_def => vec!["its definition changed".into()],
@@ -218,7 +218,7 @@ impl Comparison {
             let existed = old.channels.template(pattern.name()).is_some();
             let what = if existed { "its definition changed" } else { "added" };
             changes.push(format!("channel {} ({}): {what}", pattern.name(), pattern.partners()));
-            let (_, own_errors) = ExitPlan::check(&new.name, &pattern.sample(), &new.exits_dir);
+            let (_, own_errors) = ExitPlan::check(&new.name, &pattern.sample(), &new.exit_paths);
             errors.extend(own_errors);
         }
         for pattern in &old.channels.wildcard_templates {

@@ -11,7 +11,7 @@ pub async fn load_channel(
     agent: &Agent,
     def: Arc<ChannelDef>,
 ) -> Result<Arc<LoadedChannel>, String> {
-    LoadedChannel::load(def, agent.config().exits_dir.clone()).await
+    LoadedChannel::load(def, agent.config().exit_paths.clone()).await
 }
 
 /// Returns what a peer is told if loading fails. The real error is withheld, since it names this

@@ -6,6 +6,7 @@ use crate::terminal::print_line;
 use std::time::Instant;
 use xmitq_core::message::text::duration;
 use xmitq_core::message::{Content, Headers, Message, Value};
+use xmitq_platform::library::SUFFIX;
 
 const STAMP: &str = include_str!("../../../../../exits/examples/stamp.c");
 const COUNT: u64 = 100_000;
@@ -22,7 +23,7 @@ pub fn run() -> Outcome {
     ))?;
     match &stamp {
         Ok(library) => {
-            pair.install("stamp", library)?;
+            pair.install(&format!("stamp{SUFFIX}"), library)?;
             print_line(
                 "Both ends run two exits: the built-in `compress`, and `stamp`, which this demo \
                  has just compiled from the example C exit.",

@@ -1,15 +1,17 @@
-//! `xmitq exit list` shows the built-in exits and the libraries in a folder.
+//! `xmitq exit list` shows the built-in exits and the libraries and programs in a folder.
 
 use crate::agent_args::AgentArgs;
 use crate::failure::{Outcome, cannot};
 use crate::terminal::{print_line, print_note, table};
 use std::path::PathBuf;
+use std::sync::Arc;
+use xmitq_core::config::{ChannelDef, Config, ExitPaths};
 use xmitq_core::message::json;
-use xmitq_exit_host::Module;
+use xmitq_exit_host::{Listed, Module, exits_with_hooks};
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    /// The folder of exit libraries to list [default: the agent's `exits_dir`]
+    /// The folder of exits to list [default: the agent's `exits_dir`]
     dir: Option<PathBuf>,
     /// Print each exit as a JSON object, one per line
     #[arg(long)]
@@ -27,20 +29,26 @@ struct Entry {
     /// A built-in exit has no path.
     path: Option<String>,
     sha256: Option<String>,
-    /// The reason why the library cannot be loaded.
+    confined: bool,
+    /// What the sandbox allows, or why the exit is unconfined. A built-in exit has neither.
+    confinement: Option<String>,
+    /// The reason why the exit cannot be loaded.
     error: Option<String>,
 }
 
 pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
-    let dir = match dir {
-        Some(dir) => Some(dir),
-        None => agent.exits_dir()?.filter(|dir| dir.exists()),
+    let is_named = dir.is_some();
+    let (paths, channels) = match dir {
+        Some(dir) => (Some(Arc::new(ExitPaths::for_folder(&dir))), Vec::new()),
+        None => agents_exits(agent)?,
     };
-    let folder = dir.clone().unwrap_or_default();
-    let found = xmitq_exit_host::list(dir.as_deref())
+    let paths = paths.filter(|paths| is_named || paths.dir.exists());
+    let uses = channels.iter().flat_map(|def| exits_with_hooks(def));
+    let uses: Vec<_> = uses.map(|(exit, _)| exit).collect();
+    let folder = paths.as_ref().map(|paths| paths.dir.clone()).unwrap_or_default();
+    let found = xmitq_exit_host::list(paths.as_ref(), &uses)
         .map_err(cannot(format_args!("read {}", folder.display())))?;
-    let entry = |(name, module): (String, Result<Module, xmitq_exit_host::LoadError>)| match module
-    {
+    let entry = |(name, module): Listed| match module {
         Ok(module) => Entry::from_module(name, &module),
         Err(error) => {
             Entry { name, error: Some(format!("{error}; {}", error.remedy())), ..Entry::default() }
@@ -51,7 +59,7 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
         return entries.iter().try_for_each(|entry| print_line(json::line(entry)));
     }
     let rows = entries.iter().filter(|entry| entry.error.is_none()).map(Entry::row);
-    table(["EXIT", "KINDS", "VERSION", "SHA-256", "FILE", "SETTINGS"], rows)
+    table(["EXIT", "KINDS", "VERSION", "SHA-256", "FILE", "SETTINGS", "SANDBOX"], rows)
         .iter()
         .try_for_each(print_line)?;
     for Entry { name, error, .. } in &entries {
@@ -59,13 +67,36 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
             print_note(format_args!("warning: exit {name} {error}"));
         }
     }
-    if dir.is_none() {
+    if paths.is_none() {
         print_note(
-            "found no folder of exit libraries, so only the built-in exits are listed; to list a \
+            "found no folder of exits, so only the built-in exits are listed; to list a \
              folder, run `xmitq exit list DIR`",
         );
     }
     Ok(())
+}
+
+/// Returns the paths of the agent's exits, if there is a configuration here, and its channels.
+fn agents_exits(agent: &AgentArgs) -> Outcome<(Option<Arc<ExitPaths>>, Vec<Arc<ChannelDef>>)> {
+    let Some(dir) = agent.exits_dir()? else { return Ok((None, Vec::new())) };
+    match Config::load(&agent.config) {
+        Ok(config) => Ok((Some(config.exit_paths.clone()), all_channels(&config))),
+        Err(error) => {
+            print_note(format_args!(
+                "warning: the exits are listed without their `host` and `isolate`, because the \
+                 configuration has a mistake: {}",
+                error.problem
+            ));
+            Ok((Some(Arc::new(ExitPaths::for_folder(&dir))), Vec::new()))
+        }
+    }
+}
+
+/// Returns every definition, including those that name their exits for a pattern of partners.
+fn all_channels(config: &Config) -> Vec<Arc<ChannelDef>> {
+    let channels = &config.channels;
+    let patterns = channels.wildcard_templates.iter().map(|pattern| pattern.def(&config.name));
+    xmitq_runtime::check::all_channels(config).chain(patterns.map(Arc::new)).collect()
 }
 
 impl Entry {
@@ -82,11 +113,13 @@ impl Entry {
             settings: module.settings().into_iter().map(String::from).collect(),
             path: module.file().map(|(path, _)| path.display().to_string()),
             sha256: module.file().map(|(_, hash)| hash.into()),
+            confined: module.rights().is_some_and(|rights| rights.is_confined()),
+            confinement: module.rights().map(ToString::to_string),
             error: None,
         }
     }
 
-    fn row(&self) -> [String; 6] {
+    fn row(&self) -> [String; 7] {
         [
             self.name.clone(),
             self.kinds.join(","),
@@ -97,6 +130,7 @@ impl Entry {
                 Some(functions) => format!("data,function={:.200}", functions.join("|")),
                 None => self.settings.join(","),
             },
+            self.confinement.clone().unwrap_or("-".into()),
         ]
     }
 }

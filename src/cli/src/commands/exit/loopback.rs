@@ -6,8 +6,7 @@ use bytes::Bytes;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
-use toml::Value;
-use xmitq_core::config::{CertSubject, ChannelDef, Config, ConfigError};
+use xmitq_core::config::{CertSubject, ChannelDef, Config, ConfigError, ExitPaths};
 use xmitq_core::exit_call::{ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::wire::Frame;
@@ -28,45 +27,57 @@ pub struct ChannelEnd {
     peer: Peer,
 }
 
-impl ChannelEnd {
-    /// `exits` holds the lines of the channel's definition that name the exits. `certificate` is
-    /// the partner's, and is treated as if TLS had verified it.
+/// The definition of one end of the channel, with the paths of its exits.
+pub struct Definition {
+    pub def: Arc<ChannelDef>,
+    pub paths: Arc<ExitPaths>,
+}
+
+impl Definition {
+    /// `keys` holds the lines of the channel's definition that name the exits. `place` has their
+    /// folder.
     pub fn new(
         name: &Name,
         partner: &Name,
         sends: bool,
-        exits_dir: &Path,
-        exits: &str,
-        certificate: &Bytes,
+        place: &ExitPaths,
+        keys: &str,
     ) -> Outcome<Self> {
         let role = if sends {
             "type = 'sender'\nconnect = 'localhost:1'\ntransmission_queue = 'OUT'"
         } else {
             "type = 'receiver'"
         };
-        let dir = Value::from(exits_dir.display().to_string());
         let text = format!(
-            "name = '{name}'\nlisten = 'localhost:1'\nexits_dir = {dir}\n\
+            "name = '{name}'\nlisten = 'localhost:1'\n\
              [tls]\ncert = 'unread'\nkey = 'unread'\nca = 'unread'\n\
              [[queue]]\nname = 'OUT'\ntype = 'transmission'\n\
-             [[channel]]\nname = 'TEST'\npartner = '{partner}'\nmax_message_size = '100MiB'\n{role}\n{exits}"
+             [[channel]]\nname = 'TEST'\npartner = '{partner}'\n{role}\n{keys}"
         );
-        let def = Config::from_text(Path::new("test"), text)
-            .map_err(without_position)?
-            .channels
-            .known
-            .remove(0);
-        let plan = ExitPlan::load(&def, exits_dir)
+        let mut config = Config::from_text(Path::new("test"), text).map_err(without_position)?;
+        let paths = ExitPaths { private: config.exit_paths.private.clone(), ..place.clone() };
+        Ok(Self { def: config.channels.known.remove(0), paths: Arc::new(paths) })
+    }
+}
+
+impl ChannelEnd {
+    /// `certificate` is the partner's, and is treated as if TLS had verified it.
+    pub fn new(
+        name: &Name,
+        Definition { def, paths }: Definition,
+        certificate: &Bytes,
+    ) -> Outcome<Self> {
+        let plan = ExitPlan::load(&def, &paths)
             .map_err(|mut errors| without_position(errors.remove(0)))?;
         let certificate = certificate.clone();
-        let names = vec![partner.to_string()];
+        let names = vec![def.partner.to_string()];
         let identity = Some(Identity {
             certificate: Some(certificate),
             subject: CertSubject { names, ..CertSubject::default() },
             exporter: [0; 32],
         });
         let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };
-        let context = ExitContext::new(name, &def, sends, Some(peer.address));
+        let context = ExitContext::new(name, &def, def.sends(), Some(peer.address));
         let control = ControlExits::new(&plan, context.clone());
         let segments = SegmentExits::new(&plan, context.clone());
         Ok(Self {
@@ -79,6 +90,11 @@ impl ChannelEnd {
             def,
             peer,
         })
+    }
+
+    /// Returns what the host of this end's program has been seen to do right.
+    pub fn check_host(&self) -> Outcome<Vec<&'static str>> {
+        self.plan.check_hosts(&self.name, &self.def).map_err(failed)
     }
 
     pub fn end(&mut self) -> Outcome {

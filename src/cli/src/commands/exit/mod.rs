@@ -3,6 +3,7 @@
 mod list;
 mod loopback;
 mod new;
+pub mod projects;
 mod test;
 mod trial;
 
@@ -11,7 +12,7 @@ use crate::failure::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum ExitCommand {
-    /// List the built-in exits and the exit libraries that can be loaded
+    /// List the built-in exits and the libraries and programs that can be loaded
     List(list::ListArgs),
     /// Create a project for a new exit, ready to build
     New(new::NewArgs),

@@ -1,12 +1,9 @@
 //! `xmitq exit new` writes a project for a new exit.
-//!
-//! Everything that the project needs is embedded in this program, so it builds without a checkout
-//! or a network.
 
+use super::projects::{Language, Project};
 use crate::failure::{ExitStatus, Outcome, cannot};
-use crate::files::{self, HEADER, PUBLIC};
+use crate::files::{self, PUBLIC};
 use crate::terminal::print_note;
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 use xmitq_platform::library::SUFFIX;
 
@@ -19,43 +16,6 @@ pub struct NewArgs {
     lang: Language,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Language {
-    C,
-    Rust,
-}
-
-/// Pairs each path in the project with the text of a file under `exits/`.
-macro_rules! embedded {
-    ($($to:literal from $from:literal,)+) => {
-        &[$(($to, include_str!(concat!("../../../../../exits/", $from)))),+]
-    };
-}
-
-const C: &[(&str, &str)] = embedded! {
-    "EXIT_NAME.c" from "starter/exit.c",
-    "Makefile" from "starter/Makefile",
-    "examples/allowlist.c" from "examples/allowlist.c",
-    "examples/checksum.c" from "examples/checksum.c",
-    "examples/schedule.c" from "examples/schedule.c",
-    "examples/stamp.c" from "examples/stamp.c",
-};
-
-const RUST: &[(&str, &str)] = embedded! {
-    "Cargo.toml" from "starter/project.toml",
-    "src/lib.rs" from "starter/exit.rs",
-    "examples/mask.rs" from "examples/mask.rs",
-    "examples/pad.rs" from "examples/pad.rs",
-    "examples/pin.rs" from "examples/pin.rs",
-    "examples/triage.rs" from "examples/triage.rs",
-    "xmitq-exit/Cargo.toml" from "sdk/Cargo.toml",
-    "xmitq-exit/src/abi.rs" from "sdk/src/abi.rs",
-    "xmitq-exit/src/context.rs" from "sdk/src/context.rs",
-    "xmitq-exit/src/export.rs" from "sdk/src/export.rs",
-    "xmitq-exit/src/lib.rs" from "sdk/src/lib.rs",
-    "xmitq-exit/src/message.rs" from "sdk/src/message.rs",
-};
-
 pub fn run(NewArgs { dir, lang }: &NewArgs) -> Outcome {
     let name = name_for(dir, *lang)?;
     if dir.read_dir().map_or(files::exists(dir), |mut entries| entries.next().is_some()) {
@@ -65,35 +25,29 @@ pub fn run(NewArgs { dir, lang }: &NewArgs) -> Outcome {
             dir.display()
         )));
     }
-    let (embedded, build, library) = match lang {
-        Language::C => (C, "make", format!("./{name}{SUFFIX}")),
-        Language::Rust => (
-            RUST,
-            "cargo build --release",
-            format!("target/release/{DLL_PREFIX}{name}{DLL_SUFFIX}"),
-        ),
-    };
+    let Project { files, interface, build, exit_file } = Project::new(*lang, &name);
+    let test = format!("xmitq exit test {exit_file}");
+    let commands: Vec<_> = build.into_iter().chain([&*test]).collect();
+    // The name goes in last, because it may contain one of the other placeholders.
     let fill = |text: &str| {
-        text.replace("EXIT_NAME", &name)
-            .replace(".SUFFIX", SUFFIX)
-            .replace("BUILD_IT", build)
-            .replace("LIBRARY_FILE", &library)
+        text.replace(".SUFFIX", SUFFIX)
+            .replace("`INTERFACE`", &format!("`{interface}`"))
+            .replace("`EXIT_FILE`", &format!("`{exit_file}`"))
+            .replace("TRY_IT", &commands.join("\n   "))
+            .replace("EXIT_NAME", &name)
     };
-    let common = [
-        ("xmitq_exit.h", HEADER),
-        ("README.md", include_str!("../../../../../exits/starter/README.md")),
-    ];
-    for (path, text) in embedded.iter().chain(&common) {
+    for (path, text) in files {
         // The SDK's manifest lists examples by paths that exist only in the checkout.
-        let text = text.split_once("\n[[example]]").map_or(*text, |(head, _)| head);
+        let text = text.split_once("\n[[example]]").map_or(text, |(head, _)| head);
         files::create(&dir.join(fill(path)), &fill(text), PUBLIC)?;
     }
     print_note(format_args!(
-        "created exit {name} in {}. To build and test it, run these commands in that folder:",
+        "created exit {name} in {}. To try it, run this in that folder:",
         dir.display()
     ));
-    print_note(format_args!("    {build}"));
-    print_note(format_args!("    xmitq exit test {library}"));
+    for command in commands {
+        print_note(format_args!("    {command}"));
+    }
     Ok(())
 }
 
@@ -106,7 +60,7 @@ fn name_for(dir: &Path, lang: Language) -> Outcome<String> {
     {
         "the name must start with a letter, contain only letters, digits, _ and -, and have at \
          most 64 characters"
-    } else if xmitq_exit_host::is_built_in(&name) || name == "xmitq_exit" {
+    } else if xmitq_exit_host::is_reserved_name(&name) || name == "xmitq_exit" {
         "xmitq already uses that name"
     } else if lang == Language::C && name.starts_with("lib") {
         "the name cannot start with `lib`, because xmitq removes that prefix from library file \

@@ -1,6 +1,6 @@
 //! `xmitq exit test` chooses which exit to try, as which kinds, and with which settings.
 
-use super::loopback::{self, ChannelEnd};
+use super::loopback::{self, ChannelEnd, Definition};
 use super::trial::{Sample, Trial};
 use crate::agent_args::AgentArgs;
 use crate::certificates::{Authority, Subject};
@@ -9,19 +9,22 @@ use crate::failure::{ExitStatus, Outcome, cannot};
 use crate::terminal::{print_line, value_name};
 use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 use toml::{Table, Value};
-use xmitq_core::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
+use xmitq_core::config::{
+    ConfigError, DEFAULT_MAX_MESSAGE_SIZE, ExitPaths, PEM_REMEDY, is_exit_name, parse_pem,
+    read_bytes,
+};
 use xmitq_core::message::user_input;
 use xmitq_core::message::{self, Charset, Headers, Name};
-use xmitq_exit_host::{Hook, Module};
+use xmitq_exit_host::{ExitQuery, Hook, Language, Module};
 use xmitq_platform::library::SUFFIX;
 
 #[derive(clap::Args)]
 pub struct TestArgs {
-    /// The exit to test: the path of a library, the name of a built-in exit, or the name of a
-    /// library in the agent's `exits_dir`
+    /// The exit to test: the path of a library or a program, the name of a built-in exit, or the
+    /// name of an exit in the agent's `exits_dir`
     exit: PathBuf,
     /// An exit setting for both ends; repeat the same key to give a list of values
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
@@ -56,12 +59,19 @@ pub struct TestArgs {
     /// meant to change messages
     #[arg(long)]
     one_way: bool,
-    /// Run the exit inside the `xmitq` process instead of a separate process, as `isolate = false`
-    /// does; useful with a debugger
+    /// Run a library inside the `xmitq` process, or a program without a sandbox, as
+    /// `isolate = false` does; useful with a debugger
     #[arg(long)]
     no_isolate: bool,
+    /// Confine the exit with these grants, as in --isolate '{ read = ["rates"], network = true }'
+    #[arg(long, value_name = "TABLE", conflicts_with = "no_isolate", value_parser = inline_table)]
+    isolate: Option<Value>,
+    /// The command that runs a program; repeat it for each argument of the command. This also checks
+    /// that the host follows the exit protocol
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    host: Vec<String>,
     /// The time limit for each call to the exit [default: 20s]
-    #[arg(long, conflicts_with = "no_isolate", value_parser = user_input::duration)]
+    #[arg(long, value_parser = user_input::duration)]
     timeout: Option<Duration>,
     /// A PEM file with a certificate. At both ends, the exit sees this certificate as the partner's
     /// certificate [default: generate new certificates]
@@ -101,18 +111,22 @@ impl ExitKind {
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=').ok_or("expected KEY=VALUE")? {
-        ("name" | "isolate" | "timeout" | "abi" | "function", _) => {
+        ("name" | "isolate" | "timeout" | "host" | "abi" | "function", _) => {
             Err("this key is reserved for the agent, and is not a setting of the exit; see \
-                 `--no-isolate`, `--timeout` and `--function`")
+                 `--isolate`, `--timeout`, `--host` and `--function`")
         }
         (key, value) => Ok((key.into(), value.into())),
     }
 }
 
+fn inline_table(text: &str) -> Result<Value, &'static str> {
+    let table = text.parse::<Value>().ok().filter(Value::is_table);
+    table.ok_or("expected a table as in the configuration, such as '{ network = true }'")
+}
+
 pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
-    let (name, dir) = locate(agent, &args.exit, args.function.is_some())?;
-    let module = Module::find(&name, args.function.as_deref(), &dir, args.timeout)
-        .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
+    let (name, place) = locate(agent, args)?;
+    let module = args.load(&name, &place)?;
     let kinds = args.kinds(&name, module.hooks())?;
     let samples = args.samples()?;
     if name == "audit"
@@ -122,9 +136,13 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
                    another file with `--set file=FILE`";
         return Err(ExitStatus::Usage.because(why));
     }
+    // A sandbox's default memory follows this limit, and must be what a default channel gives.
+    let is_confined = module.rights().is_some_and(|rights| rights.is_confined());
+    let is_small = samples.iter().all(|sample| sample.size() <= DEFAULT_MAX_MESSAGE_SIZE);
+    let limit = if is_confined && is_small { "" } else { "max_message_size = '100MiB'\n" };
     for &kind in &kinds {
         let end = |own_name: &Name, partner: &Name, sends| {
-            let exits = args.config_line(&name, kind, sends, module.hooks());
+            let keys = limit.to_owned() + &args.config_line(&name, kind, sends, module.hooks());
             let certificate = args.certificate_of(partner)?;
             let kind = value_name(kind);
             let end = if sends { "sending" } else { "receiving" };
@@ -133,7 +151,8 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
                  `--kind` to test only one kind, or `--sender` and `--receiver` to give each end \
                  its own settings"
             );
-            ChannelEnd::new(own_name, partner, sends, &dir, &exits, &certificate)
+            Definition::new(own_name, partner, sends, &place, &keys)
+                .and_then(|definition| ChannelEnd::new(own_name, definition, &certificate))
                 .map_err(|failure| failure.with_note(hint))
         };
         let mut sender = end(&args.from, &args.to, true)?;
@@ -141,6 +160,12 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
         let exits = [sender.plan.status(), receiver.plan.status()].concat();
         if let Some(exit) = exits.first() {
             print_line(exit)?;
+        }
+        if !args.host.is_empty() {
+            let end = if kind == ExitKind::Retry { &receiver } else { &sender };
+            for what in end.check_host()? {
+                print_line(format_args!("  the host {what}"))?;
+            }
         }
         let tokens = loopback::connect(&mut sender, &mut receiver)?;
         let mut trial = Trial { sender, receiver, one_way: args.one_way };
@@ -156,29 +181,43 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
     print_line("passed")
 }
 
-/// Returns the exit's name, and the folder to look in.
-fn locate(agent: &AgentArgs, exit: &Path, allows_no_suffix: bool) -> Outcome<(String, PathBuf)> {
+/// Returns the exit's name, and where to look for it.
+fn locate(agent: &AgentArgs, args: &TestArgs) -> Outcome<(String, ExitPaths)> {
+    let exit = &args.exit;
     let file = exit.file_name().unwrap_or_default().to_string_lossy();
     if exit.as_os_str() == &*file && exit.extension().is_none() {
-        return Ok((file.into(), agent.exits_dir()?.unwrap_or(".".into())));
+        let dir = agent.exits_dir()?.unwrap_or(".".into());
+        return Ok((file.into(), ExitPaths::for_folder(&dir)));
     }
-    let bare = Some(&*file).filter(|_| allows_no_suffix);
-    let Some(name) = xmitq_exit_host::name_of(&file)
-        .or(bare)
-        .filter(|name| xmitq_core::config::is_exit_name(name))
-    else {
+    let is_program = Language::of(exit).is_some() || !args.host.is_empty();
+    let program = exit.file_stem().and_then(|stem| stem.to_str()).filter(|_| is_program);
+    let bare = Some(&*file).filter(|_| args.function.is_some());
+    let library = xmitq_exit_host::name_of(&file).or(bare);
+    let Some(name) = library.or(program).filter(|name| is_exit_name(name)) else {
         return Err(ExitStatus::Usage.because(format_args!(
-            "{} is not a valid file name for an exit library; build or copy it as NAME{SUFFIX}, \
-             where NAME contains only letters, digits, _ and -",
+            "{} is not a valid file name for an exit; build or copy it as NAME{SUFFIX}, NAME.py, \
+             NAME.mjs or NAME.jar, where NAME contains only letters, digits, _ and -",
             exit.display()
         )));
     };
     exit.metadata().map_err(cannot(format_args!("read {}", exit.display())))?;
     let dir = exit.parent().filter(|dir| !dir.as_os_str().is_empty());
-    Ok((name.into(), dir.unwrap_or(Path::new(".")).into()))
+    // A library of the same name must not be tested in a program's place.
+    let only_file = library.is_none().then(|| exit.clone());
+    Ok((name.into(), ExitPaths { only_file, ..ExitPaths::for_folder(dir.unwrap_or(".".as_ref())) }))
 }
 
 impl TestArgs {
+    /// Loads the exit as the test will run it, in order to learn its kinds.
+    fn load(&self, name: &str, place: &ExitPaths) -> Outcome<Module> {
+        let keys = format!("security_exit = {}", Value::Table(self.agents_keys(name)));
+        let Definition { def, paths } = Definition::new(&self.from, &self.to, true, place, &keys)?;
+        let exit = def.exits.security.as_ref().expect("the keys name it");
+        Module::load(&ExitQuery::for_def(exit, &paths)).map_err(|error| {
+            ConfigError::new(format!("exit {name} {error}"), error.remedy()).into()
+        })
+    }
+
     fn kinds(&self, name: &str, hooks: &[Hook]) -> Outcome<Vec<ExitKind>> {
         let mut kinds: Vec<_> = hooks.iter().map(|&hook| ExitKind::from_hook(hook)).collect();
         kinds.dedup();
@@ -225,22 +264,31 @@ impl TestArgs {
             ExitKind::Message | ExitKind::Retry => return String::new(),
         };
         let own = if sends { &self.sender } else { &self.receiver };
-        let mut table = Table::from_iter([("name".into(), name.into())]);
+        let mut table = self.agents_keys(name);
         for (key, value) in self.settings(own) {
             if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
                 values.push(value.as_str().into());
             }
         }
+        format!("{key} = {}", Value::Table(table))
+    }
+
+    /// Returns the exit's table without its settings.
+    fn agents_keys(&self, name: &str) -> Table {
+        let mut table = Table::from_iter([("name".into(), name.into())]);
         if let Some(function) = self.function.as_deref() {
             table.extend([("abi".into(), "ibm".into()), ("function".into(), function.into())]);
         }
-        if self.no_isolate {
-            table.insert("isolate".into(), false.into());
+        if let Some(isolate) = self.isolate.clone().or(self.no_isolate.then_some(false.into())) {
+            table.insert("isolate".into(), isolate);
+        }
+        if !self.host.is_empty() {
+            table.insert("host".into(), self.host.clone().into());
         }
         if let Some(limit) = self.timeout {
             table.insert("timeout".into(), humantime::format_duration(limit).to_string().into());
         }
-        format!("{key} = {}", Value::Table(table))
+        table
     }
 
     fn certificate_of(&self, name: &Name) -> Outcome<Bytes> {

@@ -43,6 +43,10 @@ impl Sample {
             Message { envelope: Envelope { destination, ..Envelope::default() }, content };
         Ok(Self { label: format!("{label} ({})", size(body.len())), message })
     }
+
+    pub fn size(&self) -> usize {
+        self.message.content.body().len()
+    }
 }
 
 pub struct Trial {

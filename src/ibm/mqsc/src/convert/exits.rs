@@ -5,7 +5,7 @@ use crate::notes::Level;
 use crate::object::Object;
 use crate::table::{Table, string_value};
 use toml_edit::{InlineTable, Value};
-use xmitq_exit_host::{is_built_in, name_of};
+use xmitq_exit_host::{is_reserved_name, name_of};
 
 impl Converter<'_> {
     /// Sets the keys for all exits. It fails if the channel would otherwise run without one of
@@ -76,7 +76,7 @@ fn split_exit(exit: &str) -> Option<(String, &str)> {
     let file = path.trim_end().rsplit(['/', '\\']).next()?;
     let stem = name_of(file).unwrap_or(file);
     let name = format!("{stem:.60}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let name = if is_built_in(&name) { name + "_ibm" } else { name };
+    let name = if is_reserved_name(&name) { name + "_ibm" } else { name };
     let function = function.trim();
     (!name.is_empty() && !function.is_empty()).then_some((name, function))
 }

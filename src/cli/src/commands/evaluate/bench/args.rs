@@ -32,7 +32,7 @@ pub struct BenchArgs {
     /// Like --set, but for the receiving end only
     #[arg(long, value_name = "KEY = VALUE")]
     pub set_receiver: Vec<String>,
-    /// The folder with the exit libraries that the --set options name [default: exits]
+    /// The folder with the exits that the --set options name [default: exits]
     #[arg(long, value_name = "DIR")]
     pub exits_dir: Option<PathBuf>,
     /// For `drain`, `flow`, `callers` and `latency`: the environment variable that contains the URL
@@ -43,6 +43,10 @@ pub struct BenchArgs {
     /// Repeat the benchmark this many times, and report the medians
     #[arg(long, default_value = "1", value_parser = value_parser!(u16).range(1..))]
     pub runs: u16,
+    /// For `exits`: measure only the cases whose names contain this text, and the case with no exit;
+    /// may be repeated
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["set", "set_sender", "set_receiver"])]
+    pub case: Vec<String>,
     /// For `callers`: the number of clients [default: 64]
     #[arg(long, value_parser = value_parser!(u16).range(2..=512))]
     pub callers: Option<u16>,
@@ -92,7 +96,7 @@ pub enum Measure {
     /// large message needs on a link that is often cut, how closely `max_rate` holds, and the bytes
     /// that an idle channel sends
     Link,
-    /// The `drain` benchmark with each built-in exit, compared with no exit. To measure other exits
+    /// The `drain` benchmark with each built-in exit, a library and a program in each language, compared with no exit. To measure other exits
     /// instead, name them with --set
     Exits,
     /// The time for a publication to reach every subscriber, measured with 1, 10, 100 and 1,000
@@ -109,6 +113,7 @@ pub enum Measure {
 pub fn check_options(args: &BenchArgs) -> Outcome {
     let exclusive = [
         ("callers", args.callers.is_some(), Measure::Callers),
+        ("case", !args.case.is_empty(), Measure::Exits),
         ("rtt", args.rtt.is_some(), Measure::Delay),
         ("partners", args.partners.is_some(), Measure::Partners),
         ("subscribers", args.subscribers.is_some(), Measure::Subscribers),

@@ -16,6 +16,7 @@ mod lookup;
 mod meters;
 mod partners;
 mod polling;
+mod programs;
 mod proxy;
 mod report;
 mod setup;
@@ -56,7 +57,7 @@ pub fn run(args: &BenchArgs) -> Outcome {
         Measure::Partners => vec![partners::cases(&setup, args.partners.unwrap_or(1000))],
         Measure::Large => vec![large::cases(&setup)],
         Measure::Link => vec![link::cases(&setup, args.time.unwrap_or(2 * time))],
-        Measure::Exits => vec![exits::cases(&setup)],
+        Measure::Exits => vec![exits::cases(&setup, &args.case)?],
         Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
         Measure::Lookup => vec![lookup::cases(&setup)],
         Measure::Polling => vec![polling::cases(&setup)],

@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 use std::path::Path;
 use tempfile::TempDir;
 use xmitq_core::wire::admin::{AdminRequest, ChannelAction};
-use xmitq_platform::library::SUFFIX;
 
 pub const CHANNEL: &str = "LONDON.TO.PARIS";
 
@@ -38,11 +37,10 @@ impl AgentPair {
         [&self.london, &self.paris]
     }
 
-    pub fn install(&self, exit: &str, library: &[u8]) -> Outcome {
-        let write = |agent: &AgentProcess| {
-            std::fs::write(agent.dir.join(format!("exits/{exit}{SUFFIX}")), library)
-        };
-        self.agents().into_iter().try_for_each(write).map_err(cannot("copy the exit library"))
+    pub fn install(&self, file: &str, contents: &[u8]) -> Outcome {
+        let write =
+            |agent: &AgentProcess| std::fs::write(agent.dir.join("exits").join(file), contents);
+        self.agents().into_iter().try_for_each(write).map_err(cannot("copy the exit"))
     }
 
     pub fn start_channel(&self) -> Outcome {

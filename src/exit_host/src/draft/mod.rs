@@ -1,10 +1,11 @@
 //! A message while a hook reads and changes it.
 
-use super::header_fields::{MessageField, WRONG_TYPE, read_header, write_header};
-use super::value::{BadValue, LentData};
+mod header_fields;
+
 use bytes::Bytes;
+use header_fields::{MessageField, WRONG_TYPE, read_header, write_header};
 use std::cell::OnceCell;
-use xmitq_core::message::{Content, Headers, Message, Oversized, Value};
+use xmitq_core::message::{Address, Content, Headers, Message, Oversized, Value};
 use xmitq_exit::abi;
 use xmitq_exit_base::Verdict;
 
@@ -14,27 +15,21 @@ pub struct Draft {
     /// The headers are decoded when they are first needed.
     headers: OnceCell<Headers>,
     new_body: Option<Bytes>,
-    writable: bool,
     content_changed: bool,
     redirected: bool,
-    oversized: Option<Oversized>,
-    /// The first misuse of a callback on this message.
-    pub misuse: Option<String>,
-    pub lent: LentData,
+    /// The limit that a change has exceeded. The message is then rejected.
+    pub oversized: Option<Oversized>,
 }
 
 impl Draft {
-    pub fn new(message: Message, writable: bool) -> Self {
+    pub fn new(message: Message) -> Self {
         Self {
             message,
             headers: OnceCell::new(),
             new_body: None,
-            writable,
             content_changed: false,
             redirected: false,
             oversized: None,
-            misuse: None,
-            lent: LentData::default(),
         }
     }
 
@@ -55,7 +50,12 @@ impl Draft {
         self.new_body.clone().unwrap_or_else(|| content.encoded().slice_ref(content.body()))
     }
 
-    fn set_body(&mut self, body: Bytes) {
+    pub fn redirect(&mut self, destination: Address) {
+        self.message.envelope.destination = Some(destination);
+        self.redirected = true;
+    }
+
+    pub fn set_body(&mut self, body: Bytes) {
         self.new_body = Some(body);
         self.content_changed = true;
     }
@@ -75,12 +75,9 @@ impl Draft {
         }
     }
 
-    pub fn set(
-        &mut self,
-        field: u32,
-        value: Result<Option<Value>, BadValue>,
-    ) -> Result<(), &'static str> {
-        match (field, self.check_write(value)?) {
+    /// Sets a field by its number. `None` clears the field.
+    pub fn set(&mut self, field: u32, value: Option<Value>) -> Result<(), &'static str> {
+        match (field, value) {
             (abi::BODY, Some(Value::Bytes(body))) => self.set_body(body),
             (abi::BODY, Some(Value::String(body))) => self.set_body(body.into()),
             (abi::BODY, _) | (abi::DESTINATION, None) => return Err(WRONG_TYPE),
@@ -96,40 +93,12 @@ impl Draft {
         Ok(())
     }
 
-    pub fn set_property(
-        &mut self,
-        name: &str,
-        value: Result<Option<Value>, BadValue>,
-    ) -> Result<(), &'static str> {
-        let value = self.check_write(value)?;
+    /// Sets a property. `None` removes the property.
+    pub fn set_property(&mut self, name: &str, value: Option<Value>) {
         self.edit_headers(|headers| match value {
             Some(value) => headers.set_property(name.into(), value),
             None => headers.properties.retain(|(other, _)| other != name),
         });
-        Ok(())
-    }
-
-    /// Returns the value to write, if the hook may write and the value is valid.
-    fn check_write(
-        &mut self,
-        value: Result<Option<Value>, BadValue>,
-    ) -> Result<Option<Value>, &'static str> {
-        if !self.writable {
-            return Err("this hook is not allowed to change the message");
-        }
-        value.map_err(|error| match error {
-            BadValue::Invalid(problem) => problem,
-            BadValue::TooLong(len) => {
-                self.oversized = Some(Oversized::Body(len));
-                "the value is too long"
-            }
-        })
-    }
-
-    /// Returns the first misuse, unless the message grew too large. Growing too large is the fault
-    /// of one message and not of the exit, so the message is rejected and the channel stays open.
-    pub fn take_misuse(&mut self) -> Option<String> {
-        self.misuse.take().filter(|_| self.oversized.is_none())
     }
 
     /// Applies the changes.

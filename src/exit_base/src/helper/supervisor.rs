@@ -1,0 +1,79 @@
+//! The process between the agent and a program, or a confined library.
+//!
+//! It stays outside the sandbox, so it can do what the exit cannot be trusted with. It limits the
+//! exit's processes as a whole, and it ends them and deletes their files when the agent dies.
+
+use super::launch::{Orders, Outcome};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{env, fs, io};
+use xmitq_platform::helper::{self, Socket};
+use xmitq_platform::{sandbox, supervisor};
+
+/// The most processes that a confined exit may have at once.
+pub const MAX_PROCESSES: usize = 32;
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Runs this process as a supervisor. `folder` is the helper's folder, which has the orders.
+pub fn supervise(folder: &Path) -> io::Result<()> {
+    let socket = helper::join_agent()?;
+    let orders = Orders::read(folder)?;
+    let outcome = match start(&orders, &socket) {
+        Ok(child) => watch(child, &socket, orders.max_memory),
+        Err(error) => Some(Outcome::NotStarted(error.to_string())),
+    };
+    // A failure here must not leave the exit's processes running.
+    let _ = match outcome {
+        Some(outcome) => outcome.write(folder),
+        None => fs::remove_dir_all(folder),
+    };
+    helper::end_own_group()
+}
+
+fn start(orders: &Orders, socket: &Socket) -> io::Result<Child> {
+    let mut command = Command::new(&orders.program);
+    command.args(&orders.arguments).current_dir(&orders.directory);
+    if orders.inherited.is_some() {
+        command.env_clear();
+    }
+    command.envs(orders.variables.iter().cloned());
+    for name in orders.inherited.iter().flatten() {
+        command.envs(env::var_os(name).map(|value| (name, value)));
+    }
+    if let Some(policy) = &orders.policy {
+        sandbox::confine(&mut command, policy)?;
+    }
+    supervisor::spawn(command, socket)
+}
+
+/// Waits until the child ends or exceeds a limit. Returns `None` if the agent ends first.
+fn watch(mut child: Child, socket: &Socket, max_memory: Option<u64>) -> Option<Outcome> {
+    let mut last_check = Instant::now();
+    loop {
+        // The child also ends when the agent does, so the agent is checked afterwards.
+        let end = supervisor::reap(&child);
+        let wait = if end.is_some() { Duration::ZERO } else { CHECK_INTERVAL };
+        if supervisor::wait_for_hangup(socket, wait) {
+            if end.is_none() {
+                let _ = child.kill().and_then(|()| child.wait());
+            }
+            return None;
+        }
+        if let Some(end) = end {
+            return Some(Outcome::Ended(end));
+        }
+        if let Some(max_memory) = max_memory
+            && last_check.elapsed() >= CHECK_INTERVAL
+        {
+            last_check = Instant::now();
+            let usage = sandbox::usage_of_children();
+            if usage.processes > MAX_PROCESSES {
+                return Some(Outcome::TooManyProcesses);
+            }
+            if usage.memory > max_memory {
+                return Some(Outcome::TooMuchMemory);
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Reads a program, and starts helpers from what was read, whatever happens to the file later.
+
+use super::exception::Origin;
+use super::interpreter::Interpreter;
+use super::language::Language;
+use super::protocol::{self, DescribeReply, Request};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use xmitq_core::config::{Isolation, is_agents_exit_key};
+use xmitq_core::message::text::clipped;
+use xmitq_core::wire::Chunks;
+use xmitq_exit_base::helper::{self, Helper, HelperFailure, HelperFolder, Launch, Timeouts};
+use xmitq_exit_base::sandbox::Rights;
+use xmitq_exit_base::{Description, ExitQuery, Hook, LoadError, MAX_SETTINGS, read_exit_file};
+
+/// The programs in use. Many channels may name one program, and starting it to learn its
+/// description takes up to a second.
+static PROGRAMS: Mutex<Vec<(Identity, Weak<Program>)>> = Mutex::new(Vec::new());
+
+/// All that could change whether a program loads, and how it describes itself.
+#[derive(PartialEq)]
+struct Identity {
+    path: PathBuf,
+    hash: String,
+    directory: PathBuf,
+    host: Vec<String>,
+    isolate: Option<Isolation>,
+}
+
+/// A program that is known to load.
+pub struct Program {
+    /// The SHA-256 of its file, in hex.
+    pub hash: String,
+    pub description: Description,
+    code: Arc<Code>,
+}
+
+struct Code {
+    bytes: Vec<u8>,
+    interpreter: Interpreter,
+}
+
+/// Starts the helpers of one program.
+#[derive(Clone)]
+pub struct Launcher {
+    pub path: PathBuf,
+    pub rights: Rights,
+    query: ExitQuery,
+    language: Option<Language>,
+    /// The folder in which the program finds the packages that it imports.
+    packages: Option<PathBuf>,
+    code: Arc<Code>,
+}
+
+/// A helper that has loaded its program.
+pub struct Started {
+    pub helper: Helper,
+    pub description: Description,
+    pub origin: Origin,
+    pub scratch: PathBuf,
+}
+
+pub fn load(query: &ExitQuery, path: PathBuf) -> Result<(Launcher, Arc<Program>), LoadError> {
+    check_programs_can_run()?;
+    let rights = Rights::for_program(query.isolate.as_ref(), &query.paths.private)?;
+    let (bytes, hash) = read_exit_file(&path)?;
+    let identity = Identity {
+        path: path.clone(),
+        hash: hash.clone(),
+        directory: query.directory.clone(),
+        host: query.host.clone(),
+        isolate: query.isolate.clone(),
+    };
+    // The lock is not held while a program loads, so that one that hangs delays no other.
+    let programs = || PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner);
+    let in_use = |(known, program): &(Identity, Weak<Program>)| {
+        program.upgrade().filter(|_| *known == identity)
+    };
+    let known = programs().iter().find_map(in_use);
+    if let Some(program) = known {
+        return Ok((Launcher::new(query, path, rights, &program.code), program));
+    }
+
+    let interpreter = Interpreter::find(query, Language::of(&path))?;
+    let code = Arc::new(Code { bytes, interpreter });
+    let launcher = Launcher::new(query, path, rights, &code);
+    let program = Arc::new(Program { hash, description: launcher.start()?.description, code });
+    let mut programs = programs();
+    programs.retain(|(_, program)| program.strong_count() > 0);
+    programs.push((identity, Arc::downgrade(&program)));
+    Ok((launcher, program))
+}
+
+fn check_programs_can_run() -> Result<(), LoadError> {
+    if !xmitq_platform::supervisor::IS_SUPPORTED {
+        return Err(LoadError::Other {
+            problem: "is a program, and programs cannot be exits on this operating system".into(),
+            remedy: "run the agent on Linux, or write the exit in C or Rust".into(),
+        });
+    }
+    if helper::is_available() { Ok(()) } else { Err(LoadError::NoHelpersHere) }
+}
+
+impl Launcher {
+    fn new(query: &ExitQuery, path: PathBuf, rights: Rights, code: &Arc<Code>) -> Self {
+        let language = Language::of(&path);
+        let packages = language.and_then(|language| language.packages(&path));
+        let rights = rights.with_runtime(code.interpreter.files.iter().chain(&packages).cloned());
+        Self { path, rights, query: query.clone(), language, packages, code: code.clone() }
+    }
+
+    /// Starts a helper, and has it load the program.
+    pub fn start(&self) -> Result<Started, LoadError> {
+        let folder = HelperFolder::create()?;
+        // The copy has a folder to itself, so that an exit named `json` hides no module.
+        let name = Path::new("exit").join(self.path.file_name().unwrap_or_default());
+        let copy = folder.add_code(name, &self.code.bytes)?;
+        let (counter, scratch) = (folder.counter(), folder.scratch());
+        let launch = self.launch(&folder, &copy)?;
+        let mut helper = Helper::supervised(&self.query.name, folder, launch, self.query.timeout)?;
+
+        let request =
+            Request::Describe { protocols: [protocol::VERSION], file: &copy, counter: &counter };
+        let timeouts = Timeouts::capped(self.query.timeout, None);
+        let reply = helper.request::<DescribeReply>(&request, Chunks::default(), 0, timeouts);
+        let reply = reply.map_err(|failure| self.death_error(failure))?.value;
+        let origin = Origin::new(&copy, &self.path, self.language, &self.rights);
+        if let Some(exception) = &reply.error {
+            return Err(origin.load_error(exception, &helper));
+        }
+        Ok(Started { helper, description: describe(reply)?, origin, scratch })
+    }
+
+    fn launch(&self, folder: &HelperFolder, copy: &Path) -> Result<Launch<'_>, LoadError> {
+        let interpreter = &self.code.interpreter;
+        let mut arguments: Vec<_> = interpreter.arguments.iter().map(Into::into).collect();
+        if let Some(language) = self.language {
+            arguments.extend(language.install(folder, self.rights.memory())?);
+        }
+        arguments.push(copy.into());
+        if let Some(packages) = &self.packages {
+            folder.link_to_packages(packages)?;
+        }
+        Ok(Launch {
+            program: interpreter.executable.clone(),
+            arguments,
+            directory: &self.query.directory,
+            unused_memory: self.language.map_or(0, Language::unused_memory),
+            rights: &self.rights,
+        })
+    }
+
+    /// Explains a helper that ended, hung or made no sense before it had described its program.
+    fn death_error(&self, failure: HelperFailure) -> LoadError {
+        let mut problem = format!("{} while it was being loaded", failure.problem);
+        if failure.is_out_of_memory {
+            let remedy = "raise the limit, as in `isolate = { memory = \"1GiB\" }`".into();
+            return LoadError::Other { problem, remedy };
+        }
+        // The helper has been given no settings yet, so it cannot have printed a secret of theirs.
+        if !failure.printed.is_empty() {
+            problem += &clipped(&format!(", and printed: {}", failure.printed.join(" / ")));
+        }
+        let interpreter = self.code.interpreter.executable.display();
+        let needed = self.language.map_or("a host for xmitq's exits", Language::requirement);
+        let remedy = format!(
+            "check the code that runs when {} is loaded, and check that {interpreter} is {needed}",
+            self.path.display()
+        );
+        LoadError::Other { problem, remedy }
+    }
+}
+
+/// Checks what a program says about itself.
+pub fn describe(reply: DescribeReply) -> Result<Description, LoadError> {
+    let refuse =
+        |problem: String, remedy: &str| Err(LoadError::Other { problem, remedy: remedy.into() });
+    if reply.protocol != protocol::VERSION {
+        let problem = format!(
+            "uses version {} of the exit protocol, but this xmitq supports version {}",
+            reply.protocol,
+            protocol::VERSION
+        );
+        return refuse(problem, "use the SDK of this version of xmitq, or upgrade xmitq");
+    }
+    let offered = |hook: &_| reply.hooks.iter().any(|name| name == Hook::as_str(*hook));
+    let hooks: Vec<_> = Hook::ALL.into_iter().filter(offered).collect();
+    if hooks.is_empty() {
+        let remedy = "define `on_message` in Python, export `onMessage` in JavaScript, or \
+                      implement `MessageExit` in Java; the other kinds of exit are named alike";
+        return refuse("has no hook that a channel could call".into(), remedy);
+    }
+    let settings = reply.settings.iter().take(MAX_SETTINGS);
+    let settings: Vec<_> = settings.map(|key| clipped(key).to_lowercase()).collect();
+    if let Some(key) = settings.iter().find(|key| is_agents_exit_key(key)) {
+        let problem = format!("has a setting named `{key}`, but the agent reads that key itself");
+        return refuse(problem, "give the exit's setting another name");
+    }
+    Ok(Description { version: reply.version.as_deref().map(clipped), settings, hooks })
+}

@@ -1,0 +1,116 @@
+//! The host of exits that are programs, in Python, JavaScript, Java or any other language.
+//!
+//! Each instance is an interpreter in a helper process. It runs the agent's side of
+//! `docs/reference/exit-protocol.md` against the language's *host*, which is part of the SDK in
+//! `exits/`. Nothing that the process sends is trusted.
+
+mod answers;
+mod conformance;
+mod exception;
+#[cfg(any(test, feature = "testing"))]
+pub mod fuzz;
+mod instance;
+mod interpreter;
+mod language;
+mod loaded;
+mod locate;
+mod protocol;
+mod values;
+
+pub use language::{Language, SDK_FILES};
+
+use exception::Secrets;
+use instance::ProgramExit;
+use loaded::{Launcher, Program};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use xmitq_core::config::ConfigError;
+use xmitq_exit_base::sandbox::Rights;
+use xmitq_exit_base::{
+    Description, Exit, ExitContext, ExitFactory, ExitHost, ExitModule, ExitQuery, ExitUse,
+    FailedExit, LoadError, Location, Precedence, PreparedExit,
+};
+
+pub struct ProgramHost;
+
+impl ExitHost for ProgramHost {
+    fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError> {
+        if query.ibm_function.is_some() {
+            return Ok(None);
+        }
+        Ok(locate::find(query)?.map(Location::File))
+    }
+
+    fn precedence(&self, _: &str) -> Precedence {
+        Precedence::Second
+    }
+
+    fn load(
+        &self,
+        query: &ExitQuery,
+        location: Location,
+    ) -> Result<Box<dyn ExitModule>, LoadError> {
+        let Location::File(path) = location else { unreachable!("this host finds only files") };
+        let (launcher, program) = loaded::load(query, path)?;
+        Ok(Box::new(ProgramModule { launcher, program }))
+    }
+
+    fn names(&self, dir: &Path) -> io::Result<Vec<String>> {
+        locate::exit_names(dir)
+    }
+}
+
+struct ProgramModule {
+    launcher: Launcher,
+    program: Arc<Program>,
+}
+
+impl ExitModule for ProgramModule {
+    fn description(&self) -> &Description {
+        &self.program.description
+    }
+
+    fn file(&self) -> Option<(&Path, &str)> {
+        Some((&self.launcher.path, &self.program.hash))
+    }
+
+    fn rights(&self) -> Option<&Rights> {
+        Some(&self.launcher.rights)
+    }
+
+    fn host_settings(&self) -> &'static [&'static str] {
+        &["host", "isolate", "timeout"]
+    }
+
+    fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError> {
+        let mut launcher = self.launcher.clone();
+        launcher.rights = launcher.rights.for_messages_up_to(usage.channel.max_message_size);
+        let rights = launcher.rights.clone();
+        let setup = usage.setup.clone();
+        let secrets = Secrets::of(usage.def, &setup.settings);
+        let start = Arc::new(move |context: &Arc<ExitContext>| {
+            let started = launcher.start()?;
+            Ok(ProgramExit::new(started, &setup, &secrets, context))
+        });
+        let start_for_check = start.clone();
+        let factory: ExitFactory = Arc::new(move |context| -> Box<dyn Exit> {
+            match start(context) {
+                Ok(exit) => Box::new(exit),
+                Err(error) => Box::new(FailedExit(error)),
+            }
+        });
+        Ok(PreparedExit {
+            dry_run_factory: Some(factory.clone()),
+            isolated: true,
+            rights: Some(rights),
+            host_check: Some(Arc::new(move |context| {
+                let exit =
+                    start_for_check(context).map_err(|error: LoadError| error.to_string())?;
+                conformance::check(exit)
+            })),
+            skippable: true,
+            ..PreparedExit::new(factory)
+        })
+    }
+}

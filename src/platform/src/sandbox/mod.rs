@@ -1,0 +1,36 @@
+//! Confines a process. Only Linux can, and other systems report that they cannot.
+
+cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+        mod linux;
+        pub use linux::{check_available, confine, usage_of_children};
+    }
+    _ => {
+        mod unsupported;
+        pub use unsupported::{check_available, confine, usage_of_children};
+    }
+}
+
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// All that a confined process may do. A folder stands for everything below it.
+#[derive(Serialize, Deserialize)]
+pub struct Policy {
+    /// What the process may read and run. A path that does not exist is left out.
+    pub read: Vec<PathBuf>,
+    /// What it may also change.
+    pub write: Vec<PathBuf>,
+    /// Whether it may use TCP and UDP.
+    pub network: bool,
+    /// The most bytes of writable memory that each process may map.
+    pub max_mapped: u64,
+}
+
+/// What a tree of processes is using.
+#[derive(Default)]
+pub struct Usage {
+    pub processes: usize,
+    /// The bytes of memory that are in use and that no file holds a copy of.
+    pub memory: u64,
+}
