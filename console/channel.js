@@ -91,12 +91,13 @@ function exitTable(exits) {
 }
 
 /** @param {Exit} exit */
-function exitSource({ path, version, sha256, isolated, keys }) {
+function exitSource({ path, version, sha256, isolated, confinement, keys }) {
   const notes = path
     ? [
         version && `version ${version}`,
         `SHA-256 ${sha256?.slice(0, 12)}`,
         !isolated && "not isolated",
+        confinement,
       ]
     : [keys.length > 0 && `keys ${keys.join(", ")}`];
   return h("div", {}, path ?? "built in", h("div.note", {}, notes.filter(Boolean).join(" · ")));

@@ -99,6 +99,10 @@ type Exit = ExitCounters & {
   sha256: string | null;
   /** Whether the exit runs in a helper process, separate from the agent. */
   isolated: boolean;
+  /** Whether the exit runs in a sandbox. */
+  confined?: boolean;
+  /** For people: what the sandbox allows, or why the exit is unconfined. Null for a built-in exit. */
+  confinement: string | null;
   /** The ids of the keys that a built-in exit has. The key that is in use comes first. */
   keys: Array<string>;
 };

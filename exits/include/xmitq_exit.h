@@ -74,6 +74,8 @@
  *     instance has its own process, so a crash or a call to exit() closes only its
  *     channel. With `isolate = false` the library runs in the agent's process, so a crash
  *     or exit() ends the agent. In both cases, no persistent message is lost.
+ *   - If `isolate` is a table, the process is in a sandbox. It can then open only the
+ *     files, and use only the network and the environment, that the table grants.
  *   - A hook runs outside any transaction. After a broken connection or a pause, it may
  *     see the same message again.
  *

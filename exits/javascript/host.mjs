@@ -92,6 +92,11 @@ class Host {
     /** @type {string[]} */
     this.settings = exit.settings ?? [];
     this.context = new Context({}, [], connection);
+    /** @type {((outcome: Outcome) => void) | undefined} */
+    this.answerRunningCall = undefined;
+    /** @type {Outcome | undefined} An error from between two calls, which the next call reports. */
+    this.uncaught = undefined;
+    process.on("uncaughtException", (error) => this.reportUncaught(error));
   }
 
   describe() {
@@ -124,9 +129,7 @@ class Host {
     for (let next = 0; next === 0 || next < payloads.length; next += framesPerItem) {
       const data = payloads[next + framesPerItem - 1] ?? NOTHING;
       this.counter.startCall();
-      const outcome = await this.call(request, payloads[next], data).catch((error) =>
-        this.outcomeOf(error),
-      );
+      const outcome = await this.guardedCall(request, payloads[next], data);
       const extras = Context.takeExtras(this.context);
       if (outcome === PASS && !extras) {
         answers.push(PASS_JSON);
@@ -148,6 +151,36 @@ class Host {
     }
     this.counter.endRequest();
     await this.connection.reply(`{"answers":[${answers}]}`, newData);
+  }
+
+  /**
+   * Makes a call. It also fails for an error that a timer or an event handler of the exit throws
+   * while the call runs, or has thrown since the last call.
+   * @param {any} request
+   * @param {Buffer} headers
+   * @param {Buffer} data
+   * @returns {Promise<Outcome>}
+   */
+  guardedCall(request, headers, data) {
+    return new Promise((resolve) => {
+      const answer = (/** @type {Outcome} */ outcome) => {
+        if (this.answerRunningCall === answer) this.answerRunningCall = undefined;
+        resolve(outcome);
+      };
+      const earlier = this.uncaught;
+      this.uncaught = undefined;
+      if (earlier) return resolve(earlier);
+      this.answerRunningCall = answer;
+      this.call(request, headers, data).then(answer, (error) => answer(this.outcomeOf(error)));
+    });
+  }
+
+  /** @param {unknown} error */
+  reportUncaught(error) {
+    // Even a Reject counts as an error here, because it may be meant for an earlier message.
+    const outcome = { result: "error", error: describeError(error, this.file) };
+    if (this.answerRunningCall) this.answerRunningCall(outcome);
+    else this.uncaught ??= outcome;
   }
 
   /**
@@ -291,6 +324,6 @@ async function main() {
   }
 }
 
-await main();
 // A timer or a connection that the exit has left open must not keep the process alive.
+await main().catch(console.error);
 process.exit(0);

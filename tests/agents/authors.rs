@@ -119,7 +119,7 @@ fn list_shows_built_ins_libraries_and_what_does_not_load() {
     compile_faulty_exit(&["ABORT", "AT_LOAD"], &dir.join("exits/crash.so"));
     let listed = run_exit_command(dir, "list --json").json();
     let entry = |name: &str| listed.iter().find(|entry| entry["name"] == name).unwrap();
-    assert_eq!(listed.len(), 10);
+    assert_eq!(listed.len(), 11);
     assert_eq!(entry("compress")["kinds"], json!(["send", "receive", "message"]));
     let hash = sha256(&fs::read(dir.join("exits/probe.so")).unwrap());
     assert_eq!(json!([entry("probe")["version"], entry("probe")["sha256"]]), json!(["7.7", hash]));

@@ -104,7 +104,7 @@ fn a_library_that_describes_itself_badly_is_refused() {
 
 #[test]
 fn a_name_with_two_meanings_is_refused() {
-    assert_refused(&["matches two libraries"], |path| {
+    assert_refused(&["matches two files"], |path| {
         for path in [path, &path.with_file_name("libmine.so")] {
             fs::write(path, "").unwrap();
         }

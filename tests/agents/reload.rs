@@ -110,7 +110,7 @@ fn a_library_is_replaced_under_load() {
         let replace = |agent: &Agent| {
             let new = place(agent, "stamp");
             assert_eq!(agent.channel()["exits"][0]["sha256"], old[0], "status shows what runs");
-            assert_has(&agent.reload(), &["the library of exit mine", &new[..12]]);
+            assert_has(&agent.reload(), &["the file of exit mine", &new[..12]]);
             assert_eq!(agent.channel()["exits"][0]["sha256"], new);
         };
         let lines = under_load(&pair, &[&|| replace(&pair.london), &|| replace(&pair.paris)]);
@@ -242,6 +242,6 @@ fn a_new_folder_of_exits_is_a_change() {
     agent.await_state("running", &[]);
     fs::rename(agent.dir.join("exits"), agent.dir.join("moved")).unwrap();
     agent.edit("\n[tls]", "exits_dir = \"moved\"\n[tls]");
-    assert_has(&agent.reload(), &["exits_dir: ", "the library path of exit stamp changed"]);
+    assert_has(&agent.reload(), &["exits_dir: ", "the path of exit stamp changed"]);
     assert_has(agent.channel()["exits"][0]["path"].as_str().unwrap(), &["moved/stamp.so"]);
 }

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["exit_support"]
+
 XMITQ = os.environ["XMITQ"]
 PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = PROJECT / "target/interop"
@@ -131,9 +133,9 @@ class Agent:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def start(self):
+    def start(self, **options):
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen([XMITQ, "run"], cwd=self.folder, stderr=log)
+            self.process = subprocess.Popen([XMITQ, "run"], cwd=self.folder, stderr=log, **options)
 
         def answers():
             assert self.process.poll() is None, self.log()

@@ -35,7 +35,7 @@ class Connection:
     def receive(self) -> tuple[Any, list[bytes]]:
         """Returns the next request, and the payloads of the frames that came before it."""
         read = self._reader.read
-        payloads = []
+        payloads: list[bytes] = []
         while len(header := read(FRAME_HEADER.size)) == FRAME_HEADER.size:
             kind, length = FRAME_HEADER.unpack(header)
             if kind == CONTROL:

@@ -44,7 +44,7 @@ def main() -> None:
     try:
         host = Host(connection, request["file"], open_counter(request["counter"]))
         description = host.describe()
-    except BaseException as error:  # noqa: BLE001 (The agent reports whatever the exit raises.)
+    except BaseException as error:  # The agent reports whatever the exit raises.
         failure = {"protocol": PROTOCOL, "error": describe_error(error, request["file"])}
         connection.reply(to_json(failure), [])
         return
@@ -156,7 +156,7 @@ class Host:
                 answer, new = handler(request, headers, data)
             except Decision as decision:
                 answer, new = {"result": decision.result, "reason": str(decision)[:MAX_TEXT]}, None
-            except BaseException as error:  # noqa: BLE001 (The agent reports whatever is raised.)
+            except BaseException as error:
                 answer, new = {"result": "error", "error": describe_error(error, self.path)}, None
             counter[0] += 1
             if answer is PASS and new is None and not extras:

@@ -91,7 +91,9 @@ class Message:
     @body.setter
     def body(self, body: bytes) -> None:
         if not isinstance(body, (bytes, bytearray)):
-            raise TypeError(f"`body` must be bytes, not {type(body).__name__}; for a str, set `text`")
+            raise TypeError(
+                f"`body` must be bytes, not {type(body).__name__}; for a str, set `text`"
+            )
         self._body = bytes(body)
         self._is_rewritten = True
 

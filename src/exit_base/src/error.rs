@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use xmitq_platform::library::SUFFIX;
 
 /// Why an exit cannot be loaded. Each text is the rest of a sentence that begins with "exit NAME".
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LoadError {
     #[error(
         "was not found: it is not a built-in exit, and the folder `{dir}` does not contain {}",

@@ -14,6 +14,7 @@ use crate::exit::Exit;
 use crate::helper::DEFAULT_TIMEOUT;
 use crate::library::LibraryAbi;
 use crate::sandbox::Rights;
+use bytes::Bytes;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -167,9 +168,10 @@ pub struct EarlierExit<'a> {
 /// Creates the instance for one connection.
 pub type ExitFactory = Arc<dyn Fn(&Arc<ExitContext>) -> Box<dyn Exit> + Send + Sync>;
 
-/// Tries the host of a program. The error says what the host did wrong.
-pub type HostCheck =
-    Arc<dyn Fn(&Arc<ExitContext>) -> Result<Vec<&'static str>, String> + Send + Sync>;
+/// Tries the host of a program, given the partner's certificate. The error says what the host did wrong.
+pub type HostCheck = Arc<
+    dyn Fn(&Arc<ExitContext>, Option<Bytes>) -> Result<Vec<&'static str>, String> + Send + Sync,
+>;
 
 /// An exit that is ready to start on a channel.
 #[derive(Clone)]

@@ -4,6 +4,7 @@ use crate::catalog::{self, Module};
 use crate::chain::RunningExit;
 use crate::exposure::exposed_key_error;
 use crate::meter::Meter;
+use bytes::Bytes;
 use std::sync::Arc;
 use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, ExitPaths, Place};
 use xmitq_core::message::Name;
@@ -32,11 +33,11 @@ impl ExitPlan {
         manager: &Name,
         def: &ChannelDef,
         paths: &Arc<ExitPaths>,
-    ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
+    ) -> (Self, Vec<ConfigError>) {
         let (plan, mut errors) = Self::load_usable(def, paths);
         errors.extend(plan.dry_run(manager, def));
         errors.extend(plan.exposed_keys());
-        (plan.status(), errors)
+        (plan, errors)
     }
 
     /// Returns a plan of the exits that load, and the errors of the others.
@@ -100,13 +101,12 @@ impl ExitPlan {
     /// a host did wrong.
     pub fn check_hosts(
         &self,
-        manager: &Name,
-        def: &ChannelDef,
+        context: &Arc<ExitContext>,
+        certificate: Option<&Bytes>,
     ) -> Result<Vec<&'static str>, String> {
-        let context = ExitContext::new(manager, def, def.dials(), None);
         let mut checked = Vec::new();
         for check in self.exits.iter().filter_map(|exit| exit.prepared.host_check.as_ref()) {
-            checked.extend(check(&context)?);
+            checked.extend(check(context, certificate.cloned())?);
         }
         Ok(checked)
     }

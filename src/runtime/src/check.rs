@@ -71,9 +71,12 @@ fn check_certificates(config: &Config, findings: &mut Findings) {
 
 fn check_exits(config: &Config, findings: &mut Findings) {
     let mut listed = BTreeSet::new();
+    // While a plan is kept, later channels share its exits instead of loading them again.
+    let mut plans = Vec::new();
     for def in all_channels(config) {
         let _span = channel_span(&def.key()).entered();
-        let (exits, errors) = ExitPlan::check(&config.name, &def, &config.exit_paths);
+        let (plan, errors) = ExitPlan::check(&config.name, &def, &config.exit_paths);
+        let exits = plans.push_mut(plan).status();
         let lines = exits.iter().map(|exit| format!("{}: {exit}", def.name));
         findings.exits.extend(lines.filter(|line| listed.insert(line.clone())));
         findings.errors.extend(errors);

@@ -3,6 +3,7 @@
 mod chains;
 mod keys;
 mod messages;
+mod route;
 mod security;
 mod segments;
 

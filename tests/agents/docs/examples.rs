@@ -74,7 +74,8 @@ fn each_toml_example_passes_check() {
                 assert!(block.text.parse::<Table>().unwrap().contains_key("dependencies"));
                 continue;
             }
-            if block.folder().is_some() {
+            // An example that names a program needs an interpreter, so `tests/interop` loads it.
+            if block.folder().is_some() || block.has_mark("program") {
                 continue;
             }
             let agent = if block.has_mark("paris") { &pair.paris } else { &pair.london };

@@ -3,6 +3,7 @@
 mod lifecycle;
 mod message;
 mod retry;
+mod sandbox;
 mod security;
 mod segment;
 

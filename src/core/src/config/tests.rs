@@ -91,16 +91,13 @@ fn each_mistake_has_its_line_cause_and_remedy() {
         ("tls = false", "", 14, "no [tls] table", "tls = false"),
         ("tls = false", "tls = false\nTLS = true", 20, "different letter cases", "one spelling"),
         ("\"a\"", "\"exits/a.so\"", 22, "not a valid exit name", "extension"),
-        ("level", "host", 22, "reserved", "remove this key"),
+        ("level", "host", 22, "must be text", "host = "),
+        ("level = 0x10", "host = []", 22, "a command and its arguments", "venv/bin/python"),
         ("level", "data", 22, "written for IBM MQ", "abi = \"ibm\""),
-        ("level", "isolate", 22, "true or false", "false"),
-        (
-            "level = 0x10",
-            "isolate = false, timeout = '1s'",
-            22,
-            "cannot be used",
-            "remove `timeout`",
-        ),
+        ("level", "isolate", 22, "true or false", "{ network = true }"),
+        ("level = 0x10", "isolate = { netwrok = true }", 22, "unknown key", "`network`?"),
+        ("level = 0x10", "isolate = { read = [''] }", 22, "files and folders", "rates"),
+        ("level = 0x10", "isolate = { memory = 512 }", 22, "from 16.0 MiB", "256MiB"),
         ("\nmessage_exits", second_channel, 22, "both read transmission queue", "of its own"),
     ];
     for (from, to, line, problem, remedy) in mistakes {

@@ -5,7 +5,6 @@ use crate::error::LoadError;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use tempfile::TempDir;
 use xmitq_platform::{files, supervisor};
 
 /// The subfolder that a confined exit may read.
@@ -15,16 +14,16 @@ pub(super) const SCRATCH: &str = "scratch";
 pub(super) const COUNTER: &str = "counter";
 
 /// A temporary folder, which is deleted when this is dropped.
-pub struct HelperFolder(TempDir);
+pub struct HelperFolder(PathBuf);
 
 impl HelperFolder {
     pub fn create() -> Result<Self, LoadError> {
         let builder = tempfile::Builder::new().prefix("xmitq-exit-").rand_bytes(16).clone();
-        files::private_temporary_dir(builder).map(Self).map_err(no_copy)
+        Ok(Self(files::private_temporary_dir(builder).map_err(no_copy)?.keep()))
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        &self.0
     }
 
     /// Returns the path of a file or folder among those that the exit may read.
@@ -57,6 +56,32 @@ impl HelperFolder {
     pub(crate) fn add_library(&self, bytes: &[u8]) -> Result<PathBuf, LoadError> {
         self.add_code(library_name(), bytes)
     }
+}
+
+impl Drop for HelperFolder {
+    fn drop(&mut self) {
+        if let Err(error) = delete(&self.0) {
+            tracing::debug!("cannot delete {}: {error}", self.0.display());
+        }
+    }
+}
+
+/// Deletes a helper's folder. An exit can nest folders in its scratch folder so deeply that a
+/// recursive deletion would overflow the stack. So each of those is first moved to the top.
+pub(super) fn delete(folder: &Path) -> io::Result<()> {
+    let mut pending = Vec::from_iter(Some(folder.join(SCRATCH)).filter(|path| path.is_dir()));
+    let mut moved = 0;
+    while let Some(dir) = pending.pop() {
+        for entry in dir.read_dir()? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                moved += 1;
+                files::give_owner_access(&entry.path())?;
+                fs::rename(entry.path(), pending.push_mut(folder.join(moved.to_string())))?;
+            }
+        }
+    }
+    fs::remove_dir_all(folder)
 }
 
 /// Returns the path at which [`HelperFolder::add_library`] has written a library.

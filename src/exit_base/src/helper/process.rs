@@ -5,7 +5,7 @@ use super::folder::HelperFolder;
 use super::frames::{self, ReplyCollector, SocketReader};
 use super::launch::{Launch, Outcome};
 use super::output::{OutputLog, Printed};
-use super::supervisor::MAX_PROCESSES;
+use super::supervisor::{MAX_PROCESSES, MAX_THREADS};
 use super::timeouts::Timeouts;
 use crate::error::LoadError;
 use crate::logger::ExitLogger;
@@ -231,7 +231,10 @@ impl Helper {
             _ if is_out_of_memory => out_of_memory(self.max_memory),
             (Outcome::NotStarted(why), _) => format!("could not be started ({why})"),
             (Outcome::TooManyProcesses, _) => {
-                format!("started more than the {MAX_PROCESSES} processes that a sandbox allows")
+                format!(
+                    "started more than the {MAX_PROCESSES} processes or {MAX_THREADS} threads \
+                     that a sandbox allows"
+                )
             }
             (_, ErrorKind::InvalidData) => format!("{GARBLED_REPLY} ({error})"),
             (Outcome::Ended(End::Exited(code)), _) => format!("called exit({code})"),

@@ -7,12 +7,14 @@ use super::launch::{Orders, Outcome};
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 use xmitq_platform::helper::{self, Socket};
 use xmitq_platform::{sandbox, supervisor};
 
 /// The most processes that a confined exit may have at once.
 pub const MAX_PROCESSES: usize = 32;
+/// The most threads that those processes may have together.
+pub const MAX_THREADS: usize = 1000;
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Runs this process as a supervisor. `folder` is the helper's folder, which has the orders.
@@ -26,7 +28,7 @@ pub fn supervise(folder: &Path) -> io::Result<()> {
     // A failure here must not leave the exit's processes running.
     let _ = match outcome {
         Some(outcome) => outcome.write(folder),
-        None => fs::remove_dir_all(folder),
+        None => super::folder::delete(folder),
     };
     helper::end_own_group()
 }
@@ -68,7 +70,7 @@ fn watch(mut child: Child, socket: &Socket, max_memory: Option<u64>) -> Option<O
         {
             last_check = Instant::now();
             let usage = sandbox::usage_of_children();
-            if usage.processes > MAX_PROCESSES {
+            if usage.processes > MAX_PROCESSES || usage.threads > MAX_THREADS {
                 return Some(Outcome::TooManyProcesses);
             }
             if usage.memory > max_memory {

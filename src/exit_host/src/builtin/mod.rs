@@ -74,7 +74,7 @@ impl ExitHost for BuiltInHost {
             return Ok(None);
         }
         if query.ibm_function.is_some() {
-            return Err(LoadError::BuiltIn);
+            return if is_reserved_name(&query.name) { Err(LoadError::BuiltIn) } else { Ok(None) };
         }
         Ok(Some(Location::BuiltIn))
     }

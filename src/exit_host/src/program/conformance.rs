@@ -20,15 +20,20 @@ const LARGE_BODY: usize = 1 << 20;
 
 type Check = fn(&mut ProgramExit) -> Result<(), String>;
 
-const CHECKS: [(&str, Check); 4] = [
-    ("starts an instance", starts),
+const CHECKS: [(&str, Check); 3] = [
     ("answers an unknown call with an error", refuses_unknown_call),
     ("answers and counts each call of a request with an unknown member", answers_each_call),
     ("ends its process after `end`", ends),
 ];
 
 /// Returns what the host has been seen to do, or the first thing that it failed to do.
-pub fn check(mut exit: ProgramExit) -> Result<Vec<&'static str>, String> {
+pub fn check(
+    mut exit: ProgramExit,
+    certificate: Option<Bytes>,
+) -> Result<Vec<&'static str>, String> {
+    let partner = Partner { certificate, segment_size: SEGMENT_SIZE, ..Partner::default() };
+    let started = exit.init().and_then(|_| exit.connected(&partner));
+    started.map_err(|halt| format!("the exit failed to start: it {}", explain(halt)))?;
     let run = |(what, check): (&'static str, Check)| match check(&mut exit) {
         Ok(()) => Ok(what),
         Err(why) => Err(format!("the host fails the check that it {what}: it {why}")),
@@ -41,11 +46,6 @@ fn explain(halt: Halt) -> String {
         Halt::Fault { problem, .. } => problem,
         Halt::Close(why) | Halt::Refuse(why) | Halt::Pause(why) => format!("stopped: {why}"),
     }
-}
-
-fn starts(exit: &mut ProgramExit) -> Result<(), String> {
-    exit.init().map_err(explain)?;
-    exit.connected(&Partner { segment_size: SEGMENT_SIZE, ..Partner::default() }).map_err(explain)
 }
 
 fn refuses_unknown_call(exit: &mut ProgramExit) -> Result<(), String> {

@@ -39,7 +39,10 @@ impl Interpreter {
         };
         let mut executable = found.ok_or_else(|| missing_error(command, query, language))?;
         let mut homes = Vec::new();
-        if let Some(language) = language.filter(|&language| is_interpreter(&executable, language)) {
+        // This need not be the exit's language, since a host for one language may be in another.
+        if let Some(language) =
+            Language::ALL.into_iter().find(|&each| is_interpreter(&executable, each))
+        {
             let report = probe(&executable, language, &query.directory).unwrap_or_default();
             let java_home = reported_path(&report, "java.home");
             // Tools such as pyenv put a script on the PATH, which needs their own files and

@@ -5,7 +5,7 @@ use super::interpreter::Interpreter;
 use super::language::Language;
 use super::protocol::{self, DescribeReply, Request};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use xmitq_core::config::{Isolation, is_agents_exit_key};
 use xmitq_core::message::text::clipped;
 use xmitq_core::wire::Chunks;
@@ -13,9 +13,12 @@ use xmitq_exit_base::helper::{self, Helper, HelperFailure, HelperFolder, Launch,
 use xmitq_exit_base::sandbox::Rights;
 use xmitq_exit_base::{Description, ExitQuery, Hook, LoadError, MAX_SETTINGS, read_exit_file};
 
-/// The programs in use. Many channels may name one program, and starting it to learn its
-/// description takes up to a second.
-static PROGRAMS: Mutex<Vec<(Identity, Weak<Program>)>> = Mutex::new(Vec::new());
+/// The programs that are in use or being loaded. Hundreds of channels may name one program at the
+/// same moment, and only the first starts it in order to learn its description.
+static PROGRAMS: Mutex<Vec<(Identity, Weak<Slot>)>> = Mutex::new(Vec::new());
+
+/// A program, or why it did not load. Nobody keeps a failure, so the next attempt starts afresh.
+type Slot = OnceLock<Result<Program, LoadError>>;
 
 /// All that could change whether a program loads, and how it describes itself.
 #[derive(PartialEq)]
@@ -28,10 +31,8 @@ struct Identity {
 }
 
 /// A program that is known to load.
-pub struct Program {
-    /// The SHA-256 of its file, in hex.
-    pub hash: String,
-    pub description: Description,
+struct Program {
+    description: Description,
     code: Arc<Code>,
 }
 
@@ -60,35 +61,47 @@ pub struct Started {
     pub scratch: PathBuf,
 }
 
-pub fn load(query: &ExitQuery, path: PathBuf) -> Result<(Launcher, Arc<Program>), LoadError> {
+/// A program as one entry of a configuration runs it.
+pub struct LoadedProgram {
+    pub launcher: Launcher,
+    /// The SHA-256 of its file, in hex.
+    pub hash: String,
+    pub description: Description,
+    /// This keeps the program among those in use.
+    _slot: Arc<Slot>,
+}
+
+pub fn load(query: &ExitQuery, path: PathBuf) -> Result<LoadedProgram, LoadError> {
     check_programs_can_run()?;
     let rights = Rights::for_program(query.isolate.as_ref(), &query.paths.private)?;
     let (bytes, hash) = read_exit_file(&path)?;
-    let identity = Identity {
+    let slot = slot_for(Identity {
         path: path.clone(),
         hash: hash.clone(),
         directory: query.directory.clone(),
         host: query.host.clone(),
         isolate: query.isolate.clone(),
-    };
-    // The lock is not held while a program loads, so that one that hangs delays no other.
-    let programs = || PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner);
-    let in_use = |(known, program): &(Identity, Weak<Program>)| {
-        program.upgrade().filter(|_| *known == identity)
-    };
-    let known = programs().iter().find_map(in_use);
-    if let Some(program) = known {
-        return Ok((Launcher::new(query, path, rights, &program.code), program));
-    }
+    });
+    let program = slot.get_or_init(|| {
+        let interpreter = Interpreter::find(query, Language::of(&path))?;
+        let code = Arc::new(Code { bytes, interpreter });
+        let started = Launcher::new(query, path.clone(), rights.clone(), &code).start()?;
+        Ok(Program { description: started.description, code })
+    });
+    let Program { description, code } = program.as_ref().map_err(LoadError::clone)?;
+    let launcher = Launcher::new(query, path, rights, code);
+    Ok(LoadedProgram { launcher, hash, description: description.clone(), _slot: slot })
+}
 
-    let interpreter = Interpreter::find(query, Language::of(&path))?;
-    let code = Arc::new(Code { bytes, interpreter });
-    let launcher = Launcher::new(query, path, rights, &code);
-    let program = Arc::new(Program { hash, description: launcher.start()?.description, code });
-    let mut programs = programs();
-    programs.retain(|(_, program)| program.strong_count() > 0);
-    programs.push((identity, Arc::downgrade(&program)));
-    Ok((launcher, program))
+fn slot_for(identity: Identity) -> Arc<Slot> {
+    let mut programs = PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner);
+    programs.retain(|(_, slot)| slot.strong_count() > 0);
+    let known = programs.iter().find(|(known, _)| *known == identity);
+    known.and_then(|(_, slot)| slot.upgrade()).unwrap_or_else(|| {
+        let slot = Arc::default();
+        programs.push((identity, Arc::downgrade(&slot)));
+        slot
+    })
 }
 
 fn check_programs_can_run() -> Result<(), LoadError> {

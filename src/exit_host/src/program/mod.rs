@@ -21,7 +21,7 @@ pub use language::{Language, SDK_FILES};
 
 use exception::Secrets;
 use instance::ProgramExit;
-use loaded::{Launcher, Program};
+use loaded::LoadedProgram;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -52,8 +52,7 @@ impl ExitHost for ProgramHost {
         location: Location,
     ) -> Result<Box<dyn ExitModule>, LoadError> {
         let Location::File(path) = location else { unreachable!("this host finds only files") };
-        let (launcher, program) = loaded::load(query, path)?;
-        Ok(Box::new(ProgramModule { launcher, program }))
+        Ok(Box::new(loaded::load(query, path)?))
     }
 
     fn names(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -61,18 +60,13 @@ impl ExitHost for ProgramHost {
     }
 }
 
-struct ProgramModule {
-    launcher: Launcher,
-    program: Arc<Program>,
-}
-
-impl ExitModule for ProgramModule {
+impl ExitModule for LoadedProgram {
     fn description(&self) -> &Description {
-        &self.program.description
+        &self.description
     }
 
     fn file(&self) -> Option<(&Path, &str)> {
-        Some((&self.launcher.path, &self.program.hash))
+        Some((&self.launcher.path, &self.hash))
     }
 
     fn rights(&self) -> Option<&Rights> {
@@ -104,10 +98,10 @@ impl ExitModule for ProgramModule {
             dry_run_factory: Some(factory.clone()),
             isolated: true,
             rights: Some(rights),
-            host_check: Some(Arc::new(move |context| {
+            host_check: Some(Arc::new(move |context, certificate| {
                 let exit =
                     start_for_check(context).map_err(|error: LoadError| error.to_string())?;
-                conformance::check(exit)
+                conformance::check(exit, certificate)
             })),
             skippable: true,
             ..PreparedExit::new(factory)

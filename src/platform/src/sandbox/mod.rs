@@ -31,6 +31,7 @@ pub struct Policy {
 #[derive(Default)]
 pub struct Usage {
     pub processes: usize,
+    pub threads: usize,
     /// The bytes of memory that are in use and that no file holds a copy of.
     pub memory: u64,
 }

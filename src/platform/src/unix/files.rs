@@ -26,6 +26,11 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Lets the owner list and change a folder that was created with other modes.
+pub fn give_owner_access(folder: &Path) -> io::Result<()> {
+    std::fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
 pub fn private_temporary_dir(mut builder: tempfile::Builder) -> io::Result<tempfile::TempDir> {
     builder.permissions(Permissions::from_mode(0o700)).tempdir()
 }

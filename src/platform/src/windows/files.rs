@@ -94,3 +94,8 @@ pub fn device(_: &Path) -> Option<(u32, u32)> {
 pub fn is_world_readable(_: &Path) -> bool {
     false
 }
+
+/// This does nothing, because a new folder on Windows inherits its owner's access.
+pub fn give_owner_access(_: &Path) -> io::Result<()> {
+    Ok(())
+}

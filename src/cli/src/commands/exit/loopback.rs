@@ -94,7 +94,11 @@ impl ChannelEnd {
 
     /// Returns what the host of this end's program has been seen to do right.
     pub fn check_host(&self) -> Outcome<Vec<&'static str>> {
-        self.plan.check_hosts(&self.name, &self.def).map_err(failed)
+        let certificate = self.peer.identity.as_ref().and_then(|peer| peer.certificate.as_ref());
+        // The check has its own context, so that a user that it sets does not reach the test.
+        let context =
+            ExitContext::new(&self.name, &self.def, self.def.sends(), Some(self.peer.address));
+        self.plan.check_hosts(&context, certificate).map_err(failed)
     }
 
     pub fn end(&mut self) -> Outcome {

@@ -16,6 +16,9 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+/// The buffers of pipes and sockets are the kernel's memory, which only this limit bounds.
+const MAX_OPEN_FILES: u64 = 1024;
+
 /// Returns why this system cannot confine a process, if it cannot.
 pub fn check_available() -> Result<(), String> {
     if !files::has_landlock() {
@@ -38,6 +41,7 @@ pub fn confine(command: &mut Command, policy: &Policy) -> io::Result<()> {
         lower_limit(Resource::Data, max_mapped)?;
         // A core dump would copy the exit's secrets and messages to wherever the system puts dumps.
         lower_limit(Resource::Core, 0)?;
+        lower_limit(Resource::Nofile, MAX_OPEN_FILES)?;
         close_inherited_files()?;
         drop_capabilities()?;
         files::enforce(ruleset.take().ok_or(io::ErrorKind::InvalidInput)?)?;

@@ -11,6 +11,7 @@ pub fn usage_of_children() -> Usage {
     while let Some(process) = pending.pop() {
         let threads = threads(&process);
         usage.processes += 1;
+        usage.threads += threads.len();
         // The first thread shows no memory if it has ended before the others.
         usage.memory += threads.iter().find_map(|thread| memory(thread)).unwrap_or(0);
         pending.extend(children(&threads));
