@@ -1,6 +1,7 @@
 """The Debian package, unpacked away from the checkout."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -44,3 +45,23 @@ def test_systemd_accepts_its_unit_and_finds_it_hardened(root, tmp_path):
     run(["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit])
     # Of 100, where an ordinary service has 96.
     run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit])
+
+
+def system_calls(names):
+    """Expands systemd's groups of system calls."""
+    calls = {name for name in names if not name.startswith("@")}
+    for group in set(names) - calls:
+        lines = run(["systemd-analyze", "syscall-filter", "--no-pager", group]).splitlines()[1:]
+        calls |= system_calls([line.strip() for line in lines if "#" not in line and line.strip()])
+    return calls
+
+
+def test_its_unit_allows_what_confined_programs_need(root):
+    unit = (root / "lib/systemd/system/xmitq.service").read_text()
+    allowed = set()
+    for minus, names in re.findall("^SystemCallFilter=(~?)(.*)", unit, re.M):
+        calls = system_calls(names.split())
+        allowed = allowed - calls if minus else allowed | calls
+    landlock = {f"landlock_{call}" for call in ("create_ruleset", "add_rule", "restrict_self")}
+    assert landlock | {"seccomp", "close_range", "prlimit64", "prctl", "capget"} <= allowed
+    assert "mount" not in allowed and "\nMemoryDenyWriteExecute" not in unit

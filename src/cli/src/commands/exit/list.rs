@@ -5,7 +5,7 @@ use crate::failure::{Outcome, cannot};
 use crate::terminal::{print_line, print_note, table};
 use std::path::PathBuf;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, Config, ExitPaths};
+use xmitq_core::config::{ChannelDef, Config, ConfigError, ExitPaths};
 use xmitq_core::message::json;
 use xmitq_exit_host::{Listed, Module, exits_with_hooks};
 
@@ -37,17 +37,20 @@ struct Entry {
 }
 
 pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
-    let is_named = dir.is_some();
-    let (paths, channels) = match dir {
-        Some(dir) => (Some(Arc::new(ExitPaths::for_folder(&dir))), Vec::new()),
-        None => agents_exits(agent)?,
+    let config = if dir.is_none() { agents_config(agent) } else { None };
+    let dir = match dir {
+        Some(dir) => Some(dir),
+        None => agent.exits_dir()?.filter(|dir| dir.exists()),
     };
-    let paths = paths.filter(|paths| is_named || paths.dir.exists());
+    let paths = dir.as_ref().map(|dir| match &config {
+        Some(config) => config.exit_paths.clone(),
+        None => Arc::new(ExitPaths::for_folder(dir)),
+    });
+    let channels = config.as_ref().map(all_channels).unwrap_or_default();
     let uses = channels.iter().flat_map(|def| exits_with_hooks(def));
     let uses: Vec<_> = uses.map(|(exit, _)| exit).collect();
-    let folder = paths.as_ref().map(|paths| paths.dir.clone()).unwrap_or_default();
     let found = xmitq_exit_host::list(paths.as_ref(), &uses)
-        .map_err(cannot(format_args!("read {}", folder.display())))?;
+        .map_err(cannot(format_args!("read {}", dir.unwrap_or_default().display())))?;
     let entry = |(name, module): Listed| match module {
         Ok(module) => Entry::from_module(name, &module),
         Err(error) => {
@@ -76,20 +79,17 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
     Ok(())
 }
 
-/// Returns the paths of the agent's exits, if there is a configuration here, and its channels.
-fn agents_exits(agent: &AgentArgs) -> Outcome<(Option<Arc<ExitPaths>>, Vec<Arc<ChannelDef>>)> {
-    let Some(dir) = agent.exits_dir()? else { return Ok((None, Vec::new())) };
-    match Config::load(&agent.config) {
-        Ok(config) => Ok((Some(config.exit_paths.clone()), all_channels(&config))),
-        Err(error) => {
-            print_note(format_args!(
-                "warning: the exits are listed without their `host` and `isolate`, because the \
-                 configuration has a mistake: {}",
-                error.problem
-            ));
-            Ok((Some(Arc::new(ExitPaths::for_folder(&dir))), Vec::new()))
-        }
-    }
+/// Returns the agent's configuration, if there is one here and it has no mistake.
+fn agents_config(agent: &AgentArgs) -> Option<Config> {
+    agent.exits_dir().ok()??;
+    let warn = |error: &ConfigError| {
+        print_note(format_args!(
+            "warning: the exits are listed without their `host` and `isolate`, because the \
+             configuration has a mistake: {}",
+            error.problem
+        ));
+    };
+    Config::load(&agent.config).inspect_err(warn).ok()
 }
 
 /// Returns every definition, including those that name their exits for a pattern of partners.

@@ -95,13 +95,13 @@ cfg_select! {
 /// The requests that `ioctl` may make. They set a descriptor's mode, or ask about a terminal or a
 /// network interface.
 const IOCTL_REQUESTS: &[u64] = &[
-    libc::FIONBIO as u64,
-    libc::FIONREAD as u64,
-    libc::FIOCLEX as u64,
-    libc::FIONCLEX as u64,
-    libc::TCGETS as u64,
-    libc::TCGETS2 as u64,
-    libc::TIOCGWINSZ as u64,
+    libc::FIONBIO as _,
+    libc::FIONREAD as _,
+    libc::FIOCLEX as _,
+    libc::FIONCLEX as _,
+    libc::TCGETS as _,
+    libc::TCGETS2 as _,
+    libc::TIOCGWINSZ as _,
     libc::SIOCGIFCONF,
     libc::SIOCGIFFLAGS,
     libc::SIOCGIFADDR,
