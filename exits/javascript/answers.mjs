@@ -27,6 +27,10 @@ export class Close extends Decision {}
 export class Accept {
   /** @param {string} [user] The channel's user from now on. */
   constructor(user) {
+    // Otherwise `new Accept(users[name])` would accept a partner who is not among the users.
+    if (arguments.length > 0 && typeof user !== "string") {
+      throw new TypeError("the user must be a string");
+    }
     this.user = user;
   }
 }

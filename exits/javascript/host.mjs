@@ -103,6 +103,12 @@ class Host {
     if (!Array.isArray(this.settings) || this.settings.some((key) => typeof key !== "string")) {
       throw new TypeError('`settings` must be a list of names, such as ["limit"]');
     }
+    const known = ["onInit", "onConnected", "onEnd", ...Object.values(HOOKS)];
+    for (const name of Object.keys(this.exit)) {
+      if (/^on[A-Z_]/.test(name) && !known.includes(name)) {
+        this.context.warn(`${name} is not a hook, and is never called; hooks are ${known.join(", ")}`);
+      }
+    }
     const offered = Object.entries(HOOKS).filter(([, name]) => name in this.exit);
     return {
       protocol: PROTOCOL,
@@ -171,7 +177,12 @@ class Host {
       this.uncaught = undefined;
       if (earlier) return resolve(earlier);
       this.answerRunningCall = answer;
-      this.call(request, headers, data).then(answer, (error) => answer(this.outcomeOf(error)));
+      // Node.js reports a rejected promise that nobody awaits only when its event loop turns. The
+      // message must not pass before that.
+      this.call(request, headers, data).then(
+        (outcome) => setImmediate(answer, outcome),
+        (error) => setImmediate(answer, this.outcomeOf(error)),
+      );
     });
   }
 
@@ -179,8 +190,9 @@ class Host {
   reportUncaught(error) {
     // Even a Reject counts as an error here, because it may be meant for an earlier message.
     const outcome = { result: "error", error: describeError(error, this.file) };
-    if (this.answerRunningCall) this.answerRunningCall(outcome);
-    else this.uncaught ??= outcome;
+    if (this.answerRunningCall) return this.answerRunningCall(outcome);
+    this.context.error("an error was thrown after its hook had returned; is an `await` missing?");
+    this.uncaught ??= outcome;
   }
 
   /**
@@ -250,7 +262,7 @@ function wrongReturn(hook, expected) {
  * @param {unknown} returned
  */
 function plainOutcome(hook, returned) {
-  if (returned instanceof Decision) throw wrongReturn(hook, "nothing; throw Close instead");
+  if (returned !== undefined) throw wrongReturn(hook, "nothing, or throw Close");
   return PASS;
 }
 

@@ -109,8 +109,12 @@ export class Message {
 
   /** The body as UTF-8. Reading it rejects a message whose body is anything else. */
   get text() {
+    const body = this.#body ?? this.#original;
+    if (this.#hasOtherCharset() && body.some((byte) => byte === 0 || byte > 0x7f)) {
+      throw new Reject("the body is not in UTF-8; list the exit `convert` before this one");
+    }
     try {
-      return UTF_8.decode(this.#body ?? this.#original);
+      return UTF_8.decode(body);
     } catch (error) {
       throw error instanceof TypeError ? new Reject("the body is not UTF-8 text") : error;
     }
@@ -118,7 +122,16 @@ export class Message {
 
   set text(text) {
     if (typeof text !== "string") throw new TypeError("`text` must be a string");
-    this.#body = Buffer.from(text);
+    const body = Buffer.from(text);
+    if (body.equals(this.#body ?? this.#original)) return;
+    this.#body = body;
+    if (this.#hasOtherCharset()) this.headers.charset = "UTF-8";
+  }
+
+  #hasOtherCharset() {
+    // The search of the bytes saves parsing the headers of most messages.
+    const mayHaveLabel = this.#headers !== undefined || this.#encoded.includes('"charset"');
+    return mayHaveLabel && !/^(utf-?8|1208)$/i.test(this.headers.charset ?? "utf-8");
   }
 
   /** The properties. Set or delete a key to change the message. */

@@ -82,6 +82,7 @@ fn test_passes_what_gives_the_input_back() {
         "convert --sender to=IBM500 --receiver to=UTF-8 --text Größe",
         "convert --set to=IBM500 --text Größe --one-way",
         "backoff",
+        "route --set rules=[{set={seen=true}}]",
     ] {
         assert_has(
             &run_exit_command(&pair.london.dir, &format!("test {args}")).text(),

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 from textwrap import dedent
+from zipfile import ZipFile
 
 import pytest
 from conftest import PROJECT, TOOLS, XMITQ, reserve_port, run, until
@@ -160,8 +161,10 @@ def test_check_names_a_missing_interpreter(link, tmp_path, language):
         ("py", "while True: pass", "hung for more than 5 s while it was being loaded"),
         ("py", ALLOCATE_FOREVER["py"], "ran out of memory (`memory` in `isolate` allows 256"),
         ("mjs", ALLOCATE_FOREVER["mjs"], "ran out of memory (`memory` in `isolate` allows 256"),
+        ("py", "async def on_init(context): pass", "on_init cannot be async"),
+        ("py", "def on_end(reason): pass", "must have the form `def on_end(context, reason)`"),
         ("py", "SETTINGS = ['host']", "has a setting named `host`, but the agent reads that key"),
-        ("py", "open('xmitq.toml')", "grant it with `read`, `write` or `network` in `isolate`"),
+        ("py", "open('xmitq.toml')", "`read`, `write` or `network` in `isolate` may grant it"),
     ],
 )
 def test_check_explains_a_program_that_does_not_load(
@@ -170,6 +173,42 @@ def test_check_explains_a_program_that_does_not_load(
     link.install(write_exit(language, tmp_path, at_load=at_load))
     timeout = ', timeout = "1s"' if "while True" in at_load else ""
     assert_check_fails(link, explanation, keys=f'message_exits = [{{ name = "mine"{timeout} }}]')
+
+
+def test_check_warns_of_code_that_is_never_called(link, tmp_path):
+    link.install(write_exit("py", tmp_path, "def on_int(context): pass"))
+    (link.london.folder / "exits/compress.py").touch()
+    link.configure('message_exits = ["mine", "compress"]')
+    status, output = attempt("check", cwd=link.london.folder)
+    assert status == 0 and "on_int is not a hook, and is never called; is it on_init?" in output
+    assert "uses the built-in exit compress, and not exits/compress.py" in output
+
+
+def test_a_reason_has_no_secret_either(link, tmp_path):
+    code = "raise Reject('bad ' + context.setting('token'))"
+    link.install(write_exit("py", tmp_path, "from xmitq_exit import Reject", code))
+    (link.london.folder / "token").write_text("open-sesame")
+    link.start('message_exits = [{ name = "mine", token = { file = "token" } }]')
+    link.put("m")
+    assert link.london.next("DLQ")["dead_letter"]["detail"].endswith(": bad (secret)")
+
+
+def test_a_jar_keeps_the_services_of_all_its_libraries(tmp_path):
+    project = tmp_path / "mine"
+    run([XMITQ, "exit", "new", project, "--lang=java"])
+    (project / "lib").mkdir()
+    (tmp_path / "META-INF/services").mkdir(parents=True)
+    for name in ("one", "two"):
+        (tmp_path / "META-INF/services/java.sql.Driver").write_text(f"{name}.Driver")
+        run(["jar", "cf", project / f"lib/{name}.jar", "META-INF"], cwd=tmp_path)
+    run(["make"], cwd=project)
+    with ZipFile(project / "mine.jar") as jar:
+        assert jar.read("META-INF/services/java.sql.Driver").split() == [
+            b"one.Driver",
+            b"two.Driver",
+        ]
+    run(["make", "--always-make", "CLASS=Renamed"], cwd=project)
+    assert_fails(["exit", "test", project / "mine.jar"], 2, "the jar has no class Renamed")
 
 
 def test_check_explains_a_jar_that_lacks_a_class_or_is_no_exit(link, tmp_path):
@@ -223,11 +262,50 @@ def test_the_default_memory_holds_the_largest_message(tmp_path, language, code):
         ("mjs", "message.bdoy = '';", "not extensible"),
         ("mjs", "return new Promise(() => setTimeout(() => null.x));", "mine.mjs line 4: TypeErr"),
         ("mjs", "Promise.reject(new Error('not awaited'));", "line 4: Error: not awaited"),
+        ("mjs", "(async () => { throw new Error('no'); })();", "in its message hook, at "),
+        ("py", "import xmitq_exit; xmitq_exit.Accept(None)", "the user must be a str"),
+        ("java", "new SecurityExit.Accept(null);", "the user must not be null"),
+        ("mjs", "return import('xmitq-exit').then((sdk) => new sdk.Accept(null));", "be a string"),
         ("mjs", "throw 'a string';", "in its message hook"),
     ],
 )
 def test_a_mistake_never_lets_a_message_pass(tmp_path, language, code, explanation):
     assert_fails(["exit", "test", write_exit(language, tmp_path, in_hook=code)], 1, explanation)
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("py", "message.text += 'é'"),
+        ("mjs", "message.text += 'é';"),
+        ("java", 'message.setText(message.text() + "é");'),
+    ],
+)
+def test_text_never_disagrees_with_the_character_set(tmp_path, language, code):
+    file = write_exit(language, tmp_path, in_hook=code)
+    test = ["exit", "test", file, "--one-way", "--file", tmp_path / "body"]
+    (tmp_path / "body").write_text("caf")
+    assert 'became "café"; charset = "UTF-8"' in run([XMITQ, *test, "--charset=latin1"])
+    (tmp_path / "body").write_text("caf", encoding="utf-16-le")
+    assert_fails([*test, "--charset=UTF-16LE"], 1, "the body is not in UTF-8")
+
+
+def test_an_interpreter_that_an_upgrade_moves_is_found_again(link, tmp_path):
+    for version in ("1", "2"):
+        (tmp_path / version / "bin").mkdir(parents=True)
+    shutil.copy(shutil.which("node"), tmp_path / "1/bin")
+    (tmp_path / "current").symlink_to("1")
+    link.install(write_exit("mjs", tmp_path))
+    link.start('message_exits = ["mine"]', env={"PATH": f"{tmp_path}/current/bin"})
+    link.put("before")
+    assert bodies(link.delivered()) == ["before"]
+    (tmp_path / "1/bin/node").rename(tmp_path / "2/bin/node")
+    (tmp_path / "current").unlink()
+    (tmp_path / "current").symlink_to("2")
+    link.paris.kill()
+    link.paris.start()
+    link.put("after")
+    assert bodies(link.delivered()) == ["after"]
 
 
 @pytest.mark.parametrize("language", ["py", "mjs"])
@@ -259,6 +337,7 @@ def test_a_python_exit_uses_a_virtual_environment(link, tmp_path, venv):
     link.install(write_exit("py", tmp_path, at_load, code))
     assert_check_fails(link, "No module named 'scoring'", "virtual environment")
     link.london.edit('"mine"', f'{{ name = "mine", host = ["{venv}/bin/python"] }}')
+    assert "passed" in link.london.xmitq("exit", "test", "mine")
     assert link.london.messages("exit", "list")[-1]["kinds"] == ["message"]
     link.start()
     link.put("m")
@@ -268,8 +347,8 @@ def test_a_python_exit_uses_a_virtual_environment(link, tmp_path, venv):
 @pytest.mark.parametrize("file", ["scenario.py", "scenario.mjs", "Scenario.java"])
 def test_the_hosts_of_the_sdks_conform(tmp_path, file):
     source = SOURCES / file
-    host = ["--host", INTERPRETERS[source.suffix[1:]]]
-    test = [XMITQ, "exit", "test", build(source, "scenario", tmp_path), *host, "--set=secret=a"]
+    test = [XMITQ, "exit", "test", build(source, "scenario", tmp_path), "--set=secret=a"]
+    test.append("--check-host")
     assert run(test).count("the host ends its process after `end`") == 4
 
 
@@ -292,7 +371,7 @@ def test_a_host_for_another_language_runs_its_exit(link):
     ("fault", "status", "explanation"),
     [
         ("newer", 2, "uses version 2 of the exit protocol, but this xmitq supports version 1"),
-        ("no counter", 1, "a counter that moved by 0 for 1 calls"),
+        ("no counter", 1, "a counter that moved by 0 for 1 call)"),
         ("knows all", 1, "fails the check that it answers an unknown call with an error"),
         ("short read", 1, "fails the check that it answers and counts each call"),
         ("wrong result", 1, "answered `accept`, which is not a valid result"),
@@ -347,8 +426,13 @@ def test_the_example_masks_card_numbers(link):
         '"paid 2027-01 \\u0034111111111111111 ok"': '"paid 2027-01 ************1111 ok"',
         '["Grüße", 0.4111111111111111]': '["Grüße", 0.4111111111111111]',
     }
+    cases['["4111.1111.1111.1111", 4111111111111111.0]'] = (
+        '["****.****.****.1111", "************1111.0"]'
+    )
+    for unchanged in ("1798761600009", json.dumps("1 " * 500_000), json.dumps("\n" * 1_500_000)):
+        cases[unchanged] = unchanged
     for body in [*cases, "card 4111111111111111"]:
-        link.put(body)
+        link.london.xmitq("put", "INBOX@PARIS", input=body)
     assert bodies(link.delivered()) == list(cases.values())
     assert "the body is not JSON" in take_all(link.london, "DLQ")[0]["dead_letter"]["detail"]
 
@@ -402,7 +486,7 @@ def test_the_example_checks_the_partner_in_a_directory(link, tmp_path):
     keys = f'url = "{url}", base = "dc=example", bind_dn = "cn=xmitq,dc=example"'
     link.start(paris=f'security_exit = {{ name = "directory", {keys}, password = "sesame" }}')
     link.put("m")
-    await_reason(link.paris, "at Directory.java line", "grant it with")
+    await_reason(link.paris, "at Directory.java line", "may grant it")
     link.paris.edit('"sesame"', '"sesame", isolate = { network = true }')
     link.paris.xmitq("reload")
     assert bodies(link.delivered()) == ["m"]

@@ -1,5 +1,6 @@
 """The sandbox, tried by an exit on a real channel against the test's own files and servers."""
 
+import ctypes
 import os
 import shutil
 import socket
@@ -12,6 +13,7 @@ from exit_support import SOURCES, assert_fails, await_reason, bodies, channel, w
 
 # Only `isolate = false` allows what no key of the table grants.
 NO_SANDBOX = "false"
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def environment(tmp_path, landlock):
@@ -75,7 +77,7 @@ def forbidden_actions(link, tmp_path):
             ("send datagram", udp.getsockname()[1]),
             ("listen", ""),
         ],
-        "{ memory = '1GiB' }": [("allocate", 300)],
+        "{ memory = '1GiB' }": [("allocate", 600)],
         "{ env = ['AGENTS_SECRET'] }": [("getenv", "AGENTS_SECRET")],
         NO_SANDBOX: [
             ("connect locally", site / "data/xmitq.sock"),
@@ -91,6 +93,7 @@ def forbidden_actions(link, tmp_path):
             ("read environment", agent),
             ("limit", agent),
             ("leave group", ""),
+            ("share memory", ""),
             *([("trace", agent)] if may_trace() else []),
         ],
     }
@@ -161,7 +164,7 @@ def test_the_other_languages_are_confined_too(tmp_path, language, at_load, actio
         for key, code in actions.items():
             code = code.replace("PATH", str(tmp_path)).replace("PORT", str(server.getsockname()[1]))
             test = ["exit", "test", write_exit(language, tmp_path, at_load, code), "--text=m"]
-            assert_fails(test, 1, "if the sandbox refused this, grant it")
+            assert_fails(test, 1, "if the sandbox refused this")
             grant = "true" if key == "network" else [str(tmp_path)]
             assert "passed" in run([XMITQ, *test, f"--isolate={{ {key} = {grant} }}"])
 
@@ -182,22 +185,77 @@ def test_keys_stay_private_inside_a_folder_that_the_interpreter_needs(link, tmp_
     ]
     assert allowed(link, actions) == actions[:1]
 
+    # A key that another channel gets later becomes private too.
+    link.london.xmitq("key", "new", "venv/lib/later.key")
+    link.london.xmitq("channel", "stop", "LONDON.TO.PARIS")
+    link.london.xmitq("channel", "start", "LONDON.TO.PARIS")
+    assert allowed(link, [("read", "venv/lib/later.key")])
+    other = 'name = "PARIS.TO.LONDON"\n'
+    link.london.edit(
+        other, other + 'message_exits = { name = "sign", key_file = "venv/lib/later.key" }\n'
+    )
+    assert "the sandbox of exit trespass changed" in link.london.xmitq("reload")
+    assert not allowed(link, [("read", "venv/lib/later.key")])
+
 
 @pytest.mark.parametrize(
     ("child", "count", "explanation"),
     [
         ("kept = b'a' * (40 << 20)", 4, "ran out of memory (`memory` in `isolate` allows 100.0"),
-        ("kept = mmap.mmap(-1, 1 << 28); kept[::4096] = bytes(1 << 16)", 1, "ran out of memory"),
+        ("kept = b'a' * (150 << 20)", 1, "ran out of memory"),
         ("pass", 40, "started more than the 32 processes or 1000 threads that a sandbox allows"),
     ],
 )
 def test_the_limits_hold_for_all_its_processes_together(link, tmp_path, child, count, explanation):
-    at_load = f"import mmap, os, time\ndef child():\n    {child}; time.sleep(1000)"
+    at_load = f"import os, time\ndef child():\n    {child}; time.sleep(1000)"
     in_hook = f"[os.fork() or child() for _ in range({count})]; time.sleep(1000)"
     link.install(write_exit("py", tmp_path, at_load, in_hook))
     link.start('message_exits = [{ name = "mine", isolate = { memory = "100MiB" } }]')
     link.put("m")
     await_reason(link.london, explanation)
+
+
+@pytest.mark.parametrize(
+    ("language", "at_load", "in_hook"),
+    [
+        (
+            "py",
+            "import os, subprocess, time; kept = b'a' * (150 << 20)",
+            "os.waitpid(os.fork() or time.sleep(1) or os._exit(0), 0); "
+            "[subprocess.run('true') for _ in range(1500)]",
+        ),
+        (
+            "mjs",
+            "import { execFileSync } from 'node:child_process';"
+            "const kept = Buffer.alloc(150 << 20, 1);",
+            "for (let n = 0; n < 200; n++) execFileSync('true'); kept.at(0);",
+        ),
+    ],
+)
+def test_memory_that_a_child_shares_is_counted_once(tmp_path, language, at_load, in_hook):
+    file = write_exit(language, tmp_path, at_load, in_hook)
+    assert "passed" in run([XMITQ, "exit", "test", file, "--text=m", "--one-way", "--timeout=2m"])
+
+
+def test_memory_that_is_mapped_and_never_used_does_not_count(tmp_path):
+    in_hook = "[threading.Thread(target=time.sleep, args=[1]).start() for _ in range(100)]"
+    file = write_exit("py", tmp_path, "import threading, time; unused = bytes(260 << 20)", in_hook)
+    assert "passed" in run([XMITQ, "exit", "test", file, "--text=m", "--one-way"])
+
+
+def adopt_orphans():
+    """The first process of a container does this too."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def test_an_agent_that_adopts_orphans_is_left_with_no_zombies(link, tmp_path):
+    link.install(write_exit("py", tmp_path, in_hook="while True: pass"))
+    link.start('message_exits = [{ name = "mine", timeout = "100ms" }]', preexec_fn=adopt_orphans)
+    link.put("m")
+    await_reason(link.london, "hung for more than")
+    link.london.xmitq("channel", "stop", "LONDON.TO.PARIS")
+    lists = Path(f"/proc/{link.london.process.pid}/task")
+    until("it has no children", lambda: not run(["sh", "-c", f"cat {lists}/*/children || true"]))
 
 
 def test_a_scratch_folder_is_deleted_however_deep_it_is(link, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, overload
 
 
 class Decision(Exception):
@@ -35,10 +35,20 @@ class Close(Decision):
     result = "close"
 
 
-class Accept(NamedTuple):
-    """This end accepts the partner. `user` becomes the channel's user."""
+class Accept:
+    """This end accepts the partner. A user, if one is given, becomes the channel's user."""
 
-    user: str | None = None
+    @overload
+    def __init__(self) -> None: ...
+
+    @overload
+    def __init__(self, user: str) -> None: ...
+
+    def __init__(self, user: object = ...) -> None:
+        # Otherwise `Accept(users.get(name))` would accept a partner who is not among the users.
+        if user is not ... and not isinstance(user, str):
+            raise TypeError(f"the user must be a str, and not {type(user).__name__}")
+        self.user = user if isinstance(user, str) else None
 
 
 class Send(NamedTuple):

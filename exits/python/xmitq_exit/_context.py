@@ -80,7 +80,7 @@ class Context:
 
     def reserve(self, size: int) -> None:
         """In `on_init` of a send exit: declares the most bytes that `on_send` adds to a segment."""
-        self._extras["reserve"] = size
+        self._extras["reserve"] = max(0, int(size))
 
     def skip_rest(self) -> None:
         """Skips the later exits at this end for this segment or message, except the built-ins."""

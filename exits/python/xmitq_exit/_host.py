@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib.util
+import inspect
 import io
 import logging
+import os
 import signal
 import sys
+import threading
 import traceback
 from types import ModuleType
 from typing import Any, Callable, Optional
@@ -18,10 +22,21 @@ from ._message import Message
 
 PROTOCOL = 1
 HOOKS = ("security", "send", "receive", "message", "retry")
+PARAMETERS = {
+    "on_init": ("context",),
+    "on_connected": ("context",),
+    "on_end": ("context", "reason"),
+    "on_security": ("context", "turn", "token"),
+    "on_send": ("context", "segment"),
+    "on_receive": ("context", "segment"),
+    "on_message": ("context", "message"),
+    "on_retry": ("context", "message", "failure"),
+}
 # A reply ends once it has grown by this much, because small items may each become large.
 MAX_GROWTH = 4 << 20
 MAX_BODY = 100 << 20
 MAX_TEXT = 20_000
+THREAD_STACK = 2 << 20
 
 Json = dict[str, Any]
 # An answer, and the bytes that go with it.
@@ -39,6 +54,9 @@ def main() -> None:
     # The agent starts the host with these ignored, which the exit's own children would inherit.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
+    # Threads and NumPy's buffers take address space, of which a sandbox allows only so much.
+    threading.stack_size(THREAD_STACK)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     request, _ = connection.receive()
     try:
@@ -60,6 +78,22 @@ def load(path: str) -> ModuleType:
     return module
 
 
+def check_hooks(module: ModuleType) -> None:
+    """Finds the mistakes that would otherwise show only at the first message, or never."""
+    for name, function in vars(module).items():
+        if name in PARAMETERS:
+            form = f"def {name}({', '.join(PARAMETERS[name])})"
+            try:
+                inspect.signature(function).bind(*PARAMETERS[name])
+            except TypeError:
+                raise TypeError(f"{name} must have the form `{form}`") from None
+            if inspect.iscoroutinefunction(function):
+                raise TypeError(f"{name} cannot be async; use `{form}`, and call asyncio.run in it")
+        elif name.startswith("on") and inspect.isfunction(function):
+            for near in difflib.get_close_matches(name.lower(), PARAMETERS, n=1, cutoff=0.85):
+                logging.warning("%s is not a hook, and is never called; is it %s?", name, near)
+
+
 def describe_error(error: BaseException, path: str) -> Json:
     """Returns the protocol's form of an exception, placed at the last line of the exit that ran."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -70,7 +104,7 @@ def describe_error(error: BaseException, path: str) -> Json:
         kind, line, message = "syntax", error.lineno or None, error.msg
     elif isinstance(error, ImportError):
         kind = "import"
-    elif isinstance(error, MemoryError):
+    elif isinstance(error, MemoryError) or "can't start new thread" in message:
         kind = "memory"
     # The frames of the host would only distract from those of the exit.
     start = error.__traceback__
@@ -104,6 +138,7 @@ class Host:
         self.extras: Json = {}
 
     def describe(self) -> Json:
+        check_hooks(self.exit)
         if isinstance(self.settings, str) or not all(isinstance(k, str) for k in self.settings):
             raise TypeError('SETTINGS must be a list of names, such as ["limit"]')
         version = getattr(self.exit, "VERSION", None)

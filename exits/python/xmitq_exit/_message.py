@@ -10,6 +10,8 @@ from uuid import UUID
 from ._answers import Reject
 from ._values import Value, decode, encode
 
+UTF_8_LABELS = ("utf-8", "utf8", "1208")
+
 Id = Union[str, bytes, UUID, int]
 
 
@@ -100,6 +102,9 @@ class Message:
     @property
     def text(self) -> str:
         """The body as UTF-8. Reading it rejects a message whose body is anything else."""
+        is_ascii_text = self._body.isascii() and 0 not in self._body
+        if not is_ascii_text and self._has_other_charset():
+            raise Reject("the body is not in UTF-8; list the exit `convert` before this one")
         try:
             return self._body.decode()
         except UnicodeDecodeError:
@@ -107,7 +112,15 @@ class Message:
 
     @text.setter
     def text(self, text: str) -> None:
-        self.body = text.encode()
+        if (body := text.encode()) != self._body:
+            self.body = body
+            if self._has_other_charset():
+                self.headers["charset"] = "UTF-8"
+
+    def _has_other_charset(self) -> bool:
+        # The search of the bytes saves parsing the headers of most messages.
+        may_have_label = self._headers is not None or b'"charset"' in self._encoded
+        return may_have_label and self.headers.get("charset", "utf-8").lower() not in UTF_8_LABELS
 
     @property
     def properties(self) -> dict[str, Value]:

@@ -6,9 +6,17 @@ SOURCES = $(shell find src -name '*.java')
 LIBRARIES = $(wildcard lib/*.jar)
 
 EXIT_NAME.jar: $(SOURCES) $(LIBRARIES) Makefile
-	rm -rf build && mkdir -p build/classes
-	cd build/classes && for library in $(LIBRARIES); do jar -xf "../../$$library" || exit; done
-	rm -f build/classes/META-INF/MANIFEST.MF build/classes/META-INF/*.SF build/classes/module-info.class
+	rm -rf build && mkdir -p build/classes/META-INF/services build/services
+	@# Two libraries may both list providers of one service, such as JDBC drivers. The lists are joined.
+	cd build/classes && for library in $(LIBRARIES); do \
+		jar -xf "../../$$library" || exit; \
+		for list in $$(ls META-INF/services); do \
+			(cat "META-INF/services/$$list" && echo) >>"../services/$$list" && rm "META-INF/services/$$list"; \
+		done; \
+	done
+	cp -R build/services build/classes/META-INF
+	rm -f build/classes/META-INF/MANIFEST.MF build/classes/META-INF/*.SF
+	find build/classes -name module-info.class -delete
 	javac --release 17 -encoding UTF-8 -cp build/classes -d build/classes $(SOURCES)
-	printf 'Main-Class: xmitq.exit.Host\nXmitq-Exit: %s\n' '$(CLASS)' >build/manifest
-	jar --create --file $@ --manifest build/manifest -C build/classes .
+	printf 'Main-Class: xmitq.exit.Host\nMulti-Release: true\nXmitq-Exit: %s\n' '$(CLASS)' >build/manifest
+	jar cfm $@ build/manifest -C build/classes .

@@ -80,6 +80,9 @@ impl LoadError {
     /// Tells the operator what to do about the error.
     pub fn remedy(&self) -> String {
         let remedy = match self {
+            Self::Missing { name, other_file: Some(file), .. } if file.ends_with(".js") => {
+                return format!("rename {file} to {name}.mjs, and use `import` and `export` in it");
+            }
             Self::Missing { other_file: Some(file), .. } => {
                 return format!(
                     "the folder contains {file}; build it or rename it to one of those names, or \

@@ -81,6 +81,11 @@ pub trait ExitModule: Send + Sync {
         None
     }
 
+    /// Returns whether a host runs the exit through the exit protocol.
+    fn is_program(&self) -> bool {
+        false
+    }
+
     /// Returns the keys that the agent reads for such an exit, besides the exit's own settings.
     fn host_settings(&self) -> &'static [&'static str] {
         &[]

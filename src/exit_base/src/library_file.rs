@@ -33,7 +33,7 @@ impl LibraryFile {
         if !query.host.is_empty() {
             return Err(LoadError::HostForLibrary(path));
         }
-        let rights = Rights::for_library(query.isolate.as_ref(), &query.paths.private)?;
+        let rights = Rights::for_library(query.isolate.as_ref(), &query.paths)?;
         if rights.is_confined() && !helper::is_available() {
             return Err(LoadError::NoHelpersHere);
         }

@@ -18,17 +18,21 @@ use xmitq_exit_base::{
 use xmitq_ibm_exits::IbmHost;
 
 /// Every kind of exit. The order decides only which error is reported if several hosts fail.
-static HOSTS: &[&dyn ExitHost] = &[&NativeHost, &IbmHost, &BuiltInHost, &ProgramHost];
+pub static HOSTS: &[&dyn ExitHost] = &[&NativeHost, &IbmHost, &BuiltInHost, &ProgramHost];
 
 /// A loaded exit of any kind.
 #[derive(Clone)]
 pub struct Module(Arc<dyn ExitModule>);
 
 impl Module {
+    pub(crate) fn new(module: Box<dyn ExitModule>) -> Self {
+        Self(module.into())
+    }
+
     /// Finds and loads an exit.
     pub fn load(query: &ExitQuery) -> Result<Self, LoadError> {
         let (host, location) = find_host(query)?;
-        Ok(Self(host.load(query, location)?.into()))
+        host.load(query, location).map(Self::new)
     }
 
     pub fn hooks(&self) -> &[Hook] {
@@ -59,6 +63,10 @@ impl Module {
         self.0.rights()
     }
 
+    pub fn is_program(&self) -> bool {
+        self.0.is_program()
+    }
+
     pub(crate) fn host_settings(&self) -> &'static [&'static str] {
         self.0.host_settings()
     }
@@ -70,7 +78,7 @@ impl Module {
 
 /// Returns the host that has the exit. Among hosts of one precedence, a name must never have two
 /// meanings.
-fn find_host(query: &ExitQuery) -> Result<(&'static dyn ExitHost, Location), LoadError> {
+pub fn find_host(query: &ExitQuery) -> Result<(&'static dyn ExitHost, Location), LoadError> {
     for precedence in [Precedence::First, Precedence::Second, Precedence::Last] {
         let mut found = None;
         for &host in HOSTS.iter().filter(|host| host.precedence(&query.name) == precedence) {
@@ -126,60 +134,6 @@ fn missing_error(ExitQuery { name, paths, .. }: &ExitQuery) -> LoadError {
         dir: dir.display().to_string(),
         suggestion,
         other_file,
-    }
-}
-
-/// An exit's name, with the exit or the reason why it does not load.
-pub type Listed = (String, Result<Module, LoadError>);
-
-/// Returns the built-ins, and then the exits in a folder in the order of their names. Loading an
-/// exit runs its code, so an exit that is among `uses` is loaded as each of them says.
-pub fn list(paths: Option<&Arc<ExitPaths>>, uses: &[&ExitDef]) -> io::Result<Vec<Listed>> {
-    let mut names = BTreeSet::new();
-    let mut fallbacks = Vec::new();
-    let mut from_files = Vec::new();
-    if let Some(paths) = paths {
-        for host in HOSTS {
-            names.extend(host.names(&paths.dir)?);
-            fallbacks.extend(host.fallback_queries(paths)?);
-        }
-        names.extend(fallbacks.iter().map(|query| query.name.clone()));
-        names.extend(uses.iter().filter(|def| !def.host.is_empty()).map(|def| def.name.clone()));
-        for name in &names {
-            let fallback = fallbacks.iter().find(|query| query.name == *name);
-            for query in distinct_queries(name, paths, uses) {
-                from_files.push((name.clone(), load_for_list(&query, fallback)));
-            }
-        }
-    }
-    let is_replaced = |name: &str| names.contains(name) && !builtin::is_reserved_name(name);
-    let built_ins = builtin::modules().filter(|(name, _)| !is_replaced(name));
-    let built_ins = built_ins.map(|(name, module)| (name.into(), Ok(Module(module.into()))));
-    Ok(built_ins.chain(from_files).collect())
-}
-
-/// Returns a query for each way in which an exit is run, or else the query for its name alone.
-fn distinct_queries(name: &str, paths: &Arc<ExitPaths>, uses: &[&ExitDef]) -> Vec<ExitQuery> {
-    let mut queries: Vec<ExitQuery> = Vec::new();
-    for def in uses.iter().filter(|def| def.name == name) {
-        if !queries.iter().any(|known| known.host == def.host && known.isolate == def.isolate) {
-            queries.push(ExitQuery { ibm_function: None, ..ExitQuery::for_def(def, paths) });
-        }
-    }
-    if queries.is_empty() { vec![ExitQuery::named(name, paths)] } else { queries }
-}
-
-fn load_for_list(query: &ExitQuery, fallback: Option<&ExitQuery>) -> Result<Module, LoadError> {
-    let ibm_function = fallback.and_then(|fallback| fallback.ibm_function.clone());
-    let load_fallback = || Module::load(&ExitQuery { ibm_function, ..query.clone() });
-    match Module::load(query) {
-        Err(LoadError::Missing { .. }) if fallback.is_some() => load_fallback(),
-        Err(error @ LoadError::NoEntry(_)) if fallback.is_some() => load_fallback().or(Err(error)),
-        Ok(module) if module.file().is_none() => Err(LoadError::Other {
-            problem: "is a built-in exit, so the program of that name is never used".into(),
-            remedy: "rename the program".into(),
-        }),
-        result => result,
     }
 }
 
@@ -243,9 +197,10 @@ mod tests {
 
     #[test]
     fn a_missing_exit_gets_a_suggestion_from_any_host() {
-        let remedy = |name| find(name, &["stamp.py", "mask.js"]).unwrap_err().remedy();
+        let remedy = |name| find(name, &["stamp.py", "mask.js", "vet.c"]).unwrap_err().remedy();
         assert_eq!(remedy("stam"), "did you mean stamp?");
         assert_eq!(remedy("audt"), "did you mean audit?");
-        assert!(remedy("mask").starts_with("the folder contains mask.js"));
+        assert!(remedy("mask").starts_with("rename mask.js to mask.mjs"));
+        assert!(remedy("vet").starts_with("the folder contains vet.c; build it"));
     }
 }

@@ -16,6 +16,7 @@ mod fixtures;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
 mod instances;
+mod listing;
 mod meter;
 mod native;
 mod plan;
@@ -23,16 +24,18 @@ mod program;
 mod warnings;
 
 pub use builtin::{is_reserved_name, key};
-pub use catalog::{Listed, Module, has_capability, list, serve_as_helper};
+pub use catalog::{Module, has_capability, serve_as_helper};
 pub use exposure::{exposed_key_error, grant_warnings};
 pub use instances::{ControlExits, SegmentExits};
+pub use listing::{Folder, Listed, list};
 pub use plan::{ExitPlan, exits_with_hooks};
 #[cfg(any(test, feature = "testing"))]
 pub use program::fuzz as fuzz_protocol;
 pub use program::{Language, SDK_FILES};
-pub use warnings::warnings;
+pub use warnings::{hidden_program_warnings, warnings};
 pub use xmitq_exit_base::helper::supervise;
 pub use xmitq_exit_base::library::locate::name_of;
+pub use xmitq_exit_base::sandbox::is_available as can_confine;
 pub use xmitq_exit_base::{Capability, ExitContext, ExitQuery, Hook, LoadError};
 
 /// Lets exits run in helper processes. Only the `xmitq` program calls it, because it must also call

@@ -6,7 +6,9 @@ use crate::exposure::exposed_key_error;
 use crate::meter::Meter;
 use bytes::Bytes;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, ExitPaths, Place};
+use xmitq_core::config::{
+    ChannelDef, ConfigError, Directions, ExitDef, ExitPaths, Place, is_grant_key,
+};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::nearest;
 use xmitq_core::wire::status::ExitStatus;
@@ -229,12 +231,14 @@ impl PlannedExit {
                 return Some(format!("the path of exit {name} changed"));
             }
         }
-        let (old_rights, new_rights) = (old.status().confinement, self.status().confinement);
-        if old_rights != new_rights {
-            return Some(format!(
-                "exit {name} is now {}",
-                new_rights.as_deref().unwrap_or("built in")
-            ));
+        match (&old.prepared.rights, &self.prepared.rights) {
+            (Some(old), Some(new)) if !new.allow_the_same(old) => {
+                return Some(format!("the sandbox of exit {name} changed"));
+            }
+            (Some(_), None) | (None, Some(_)) => {
+                return Some(format!("the file of exit {name} was added or removed"));
+            }
+            _ => {}
         }
         if self.prepared.key_ids != old.prepared.key_ids {
             let old_keys = old.prepared.key_ids.join(", ");
@@ -276,8 +280,13 @@ fn check_setting_names(def: &ExitDef, module: &Module) -> Result<(), ConfigError
         return Ok(());
     };
     let remedy = match nearest(&unknown.key, known.iter().chain(module.host_settings()).copied()) {
+        _ if module.file().is_some() && is_grant_key(&unknown.key) => {
+            format!("to grant this to the exit, write `isolate = {{ {} = … }}`", unknown.key)
+        }
         Some(suggestion) => format!("did you mean `{suggestion}`?"),
-        None if known.is_empty() => "this exit accepts no settings".into(),
+        None if known.is_empty() => {
+            "this exit accepts no settings, because its code declares none".into()
+        }
         None => format!("this exit accepts these settings: {}", known.join(", ")),
     };
     Err(unknown.place.error(format!("exit {} has no setting `{}`", def.name, unknown.key), remedy))

@@ -1,10 +1,30 @@
 //! Finds choices of exits that are allowed, but are probably mistakes.
 
+use crate::builtin::is_reserved_name;
 use crate::catalog::has_capability;
 use crate::plan::exits_with_hooks;
-use xmitq_core::config::ChannelDef;
+use crate::program::Language;
+use xmitq_core::config::{ChannelDef, ExitPaths};
 use xmitq_exit_base::Capability::{Compresses, Encrypts, OverridesPutRetries};
 use xmitq_exit_base::Hook;
+
+/// Returns a warning for each program that is not used, because a built-in has its name.
+pub fn hidden_program_warnings(def: &ChannelDef, paths: &ExitPaths) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (exit, _) in exits_with_hooks(def).iter().filter(|(exit, _)| is_reserved_name(&exit.name)) {
+        let files =
+            Language::ALL.map(|each| paths.dir.join(&exit.name).with_extension(each.extension()));
+        warnings.extend(files.iter().filter(|file| file.exists()).map(|file| {
+            format!(
+                "channel {} uses the built-in exit {}, and not {}; to use that program, rename it",
+                def.name,
+                exit.name,
+                file.display()
+            )
+        }));
+    }
+    warnings
+}
 
 /// Returns the warnings about a channel's exits. It loads none of them.
 pub fn warnings(def: &ChannelDef) -> Vec<String> {

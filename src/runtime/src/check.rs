@@ -147,6 +147,7 @@ pub(crate) fn channel_warnings(def: &ChannelDef, config: &Config) -> Vec<String>
     let queues = &config.queues;
     let mut warnings = xmitq_exit_host::warnings(def);
     warnings.extend(xmitq_exit_host::grant_warnings(def, &config.exit_paths));
+    warnings.extend(xmitq_exit_host::hidden_program_warnings(def, &config.exit_paths));
     if let Some(user) = &def.user
         && def.exits.security.is_none()
         && !queues.access.has_user(user)

@@ -31,10 +31,7 @@ fn a_library_is_confined_from_its_first_instruction_if_it_has_a_table() {
 
     pair.london.edit("{}", "{ read = ['certs'] }");
     let reloaded = pair.london.run(&["reload"]).ok();
-    assert_has(
-        &reloaded.stderr,
-        &["the folder certs, which holds the agent's configuration, keys"],
-    );
+    assert_has(&reloaded.stderr, &["the path certs, which opens the agent's configuration, keys"]);
     assert!(can_read());
 
     pair.london.edit("{ read = ['certs'] }", "true");
@@ -44,6 +41,29 @@ fn a_library_is_confined_from_its_first_instruction_if_it_has_a_table() {
 
     pair.london.edit("isolate = true", "isolate = { write = ['cache'] }");
     pair.london.run(&["reload"]).fails(2, &["cannot be granted cache, which is in `write`"]);
+}
+
+#[test]
+fn no_command_runs_a_confined_library_unconfined() {
+    let pair = with_nosy_exit("isolate = {}");
+    let london = &pair.london;
+    // This file also looks like the library of an exit named `rary`.
+    std::fs::rename(london.dir.join("exits/nosy.so"), london.dir.join("exits/library.so")).unwrap();
+    london.edit("'nosy'", "'library'");
+    if london.run(&["exit", "list"]).stderr.contains("this system cannot confine it") {
+        return;
+    }
+    let assert_confined = |line: &str| {
+        let run = london.sh(line).ok();
+        assert!(!run.stderr.contains("the key is readable"), "{line}: {}", run.stderr);
+        assert_has(&run.text(), &["exits/library.so"]);
+    };
+    for line in ["check", "exit list", "exit list exits", "exit test library --text a"] {
+        assert_confined(line);
+    }
+    assert_has(&london.sh("exit test library --text a --no-isolate").stderr, &["key is readable"]);
+    london.append("[[queue]]\nname = 'not a name'");
+    assert_confined("exit list");
 }
 
 #[test]

@@ -5,6 +5,7 @@ The property `on` is the file, port or process to try it on, which the test itse
 
 import ctypes
 import fcntl
+import mmap
 import os
 import resource
 import signal
@@ -76,6 +77,7 @@ ACTIONS = {
     "connect locally": connect_locally,
     "send from pair": send_from_pair,
     "allocate": lambda mebibytes: bytearray(int(mebibytes) << 20),
+    "share memory": lambda _: mmap.mmap(-1, 4096),
     "signal": lambda pid: os.kill(int(pid), signal.SIGWINCH),
     "signal parent": lambda _: os.kill(os.getppid(), signal.SIGWINCH),
     "have kernel signal": have_kernel_signal,

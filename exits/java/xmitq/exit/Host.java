@@ -74,6 +74,10 @@ public final class Host {
     }
 
     private static Exit create(String className) throws ReflectiveOperationException {
+        if (Host.class.getResource("/" + className.replace('.', '/') + ".class") == null) {
+            throw new IllegalStateException("the jar has no class " + className + ", which its manifest names as "
+                    + "`Xmitq-Exit`; set CLASS in the Makefile to the full name of the exit's class");
+        }
         var constructor = Class.forName(className).asSubclass(Exit.class).getDeclaredConstructor();
         constructor.setAccessible(true);
         return constructor.newInstance();
@@ -190,7 +194,7 @@ public final class Host {
 
     private static Answer security(SecurityExit.Turn turn) {
         if (turn instanceof SecurityExit.Accept accept) {
-            return new Answer("accept").with("user", accept.user());
+            return new Answer("accept").with("user", accept.user);
         } else if (turn instanceof SecurityExit.Send send && send.token() != null) {
             return new Answer("send").withData(send.token());
         } else if (turn instanceof SecurityExit.Ask ask && ask.token() != null) {

@@ -41,17 +41,33 @@ public final class Message {
 
     /** Returns the body as UTF-8, and rejects a message whose body is anything else. */
     public String text() {
+        String text;
         try {
             ByteBuffer bytes = ByteBuffer.wrap(body == null ? originalBody : body);
-            return StandardCharsets.UTF_8.newDecoder().decode(bytes).toString();
+            text = StandardCharsets.UTF_8.newDecoder().decode(bytes).toString();
         } catch (CharacterCodingException invalid) {
+            text = null;
+        }
+        if (hasOtherCharset() && (text == null || text.chars().anyMatch(c -> c == 0 || c > 0x7f))) {
+            throw new Reject("the body is not in UTF-8; list the exit `convert` before this one");
+        } else if (text == null) {
             throw new Reject("the body is not UTF-8 text");
         }
+        return text;
     }
 
     /** Replaces the body with text in UTF-8. */
     public void setText(String text) {
-        body = text.getBytes(StandardCharsets.UTF_8);
+        byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
+        if (!Arrays.equals(bytes, body == null ? originalBody : body) && hasOtherCharset()) {
+            setHeader(Header.CHARSET, "UTF-8");
+        }
+        body = bytes;
+    }
+
+    private boolean hasOtherCharset() {
+        String charset = header(Header.CHARSET);
+        return charset != null && !charset.matches("(?i)utf-?8|1208");
     }
 
     /** Returns where the message will be put, as "QUEUE@AGENT" or "QUEUE". */

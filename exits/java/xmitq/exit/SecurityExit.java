@@ -1,5 +1,7 @@
 package xmitq.exit;
 
+import java.util.Objects;
+
 /** An exit that authenticates the partner. A channel names it as {@code security_exit}. */
 public interface SecurityExit extends Exit {
     /**
@@ -12,11 +14,18 @@ public interface SecurityExit extends Exit {
     /** What a security exit does in its turn. */
     sealed interface Turn {}
 
-    /** This end accepts the partner. A user that is not null becomes the channel's user. */
-    record Accept(String user) implements Turn {
-        /** Accepts the partner, and leaves the channel's user as it is. */
+    /** This end accepts the partner. */
+    final class Accept implements Turn {
+        final String user;
+
+        /** Leaves the channel's user as it is. */
         public Accept() {
-            this(null);
+            user = null;
+        }
+
+        /** Sets the channel's user. It may not be null, so that a failed look-up accepts nobody. */
+        public Accept(String user) {
+            this.user = Objects.requireNonNull(user, "the user must not be null");
         }
     }
 

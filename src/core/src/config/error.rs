@@ -72,6 +72,10 @@ impl Place {
         self.source.text.get(self.span.clone()).unwrap_or_default()
     }
 
+    pub(super) fn file(&self) -> &Path {
+        &self.source.path
+    }
+
     /// Returns the directory that holds the file.
     pub fn directory(&self) -> PathBuf {
         self.source.resolve("")

@@ -161,11 +161,13 @@ fn read_ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
 }
 
 fn read_host(item: &Item) -> Result<Vec<String>, ConfigError> {
-    let words = item.list(|word| word.text().map(String::from))?;
-    if words.first().is_none_or(|command| command.trim().is_empty()) {
+    let words = item.elements();
+    let has_command =
+        |word: &Item| word.value().as_str().is_some_and(|text| !text.trim().is_empty());
+    if !words.first().is_some_and(has_command) {
         return Err(item.expected("a command and its arguments", "[\"venv/bin/python\"]"));
     }
-    Ok(words)
+    words.iter().map(|word| word.text().map(String::from)).collect()
 }
 
 impl ExitDef {

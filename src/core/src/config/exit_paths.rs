@@ -10,8 +10,10 @@ use std::path::{Path, PathBuf};
 pub struct ExitPaths {
     /// The folder of exits.
     pub dir: PathBuf,
-    /// The store, the keys and secrets, and the folders of the configuration's files.
-    pub private: BTreeSet<PathBuf>,
+    /// The store, the keys, the secrets and the main file of the configuration.
+    pub agents_files: BTreeSet<PathBuf>,
+    /// The folders of the configuration's files. Users also keep their exits' files in these.
+    pub config_folders: BTreeSet<PathBuf>,
     /// The one file in `dir` that may be loaded, if a user has named that file directly.
     pub only_file: Option<PathBuf>,
 }
@@ -22,10 +24,20 @@ impl ExitPaths {
         Self { dir: dir.into(), ..Self::default() }
     }
 
+    /// Returns every path that a sandbox must not open unless it is granted.
+    pub fn private(&self) -> impl Iterator<Item = &Path> {
+        self.agents_files.iter().chain(&self.config_folders).map(PathBuf::as_path)
+    }
+
     /// Marks the folder of one of the configuration's files as private, and every key or secret
     /// that the file names.
     pub(super) fn note_private(&mut self, file: &Table) {
-        self.private.insert(file.place().directory().join("."));
+        let path = file.place().file();
+        self.config_folders.insert(file.place().directory().join("."));
+        // Thousands of included files are covered by their folders, unless they are links.
+        if path.is_symlink() || file.has(key::NAME) {
+            self.agents_files.insert(path.into());
+        }
         self.note_secrets(file);
     }
 
@@ -41,7 +53,7 @@ impl ExitPaths {
             } else if (is_secret || item.key == key::KEY.as_str() || item.key == "key_file")
                 && let Ok(path) = item.path()
             {
-                self.private.insert(for_every_partner(&path));
+                self.agents_files.insert(for_every_partner(&path));
             }
         }
     }

@@ -50,16 +50,21 @@ impl Isolation {
     }
 }
 
+/// Returns whether a word is one of the keys of an `isolate` table.
+pub fn is_grant_key(word: &str) -> bool {
+    key::contains(key::ISOLATE_KEYS, word)
+}
+
 /// An empty path is refused, because it would grant the whole folder of the configuration.
 fn read_granted_path(item: &Item) -> Result<PathBuf, ConfigError> {
-    if item.text()?.trim().is_empty() {
+    if item.value().as_str().unwrap_or_default().trim().is_empty() {
         return Err(item.expected("a list of files and folders", "[\"rates\"]"));
     }
     item.path()
 }
 
 fn read_variable_name(item: &Item) -> Result<String, ConfigError> {
-    let name = item.text()?;
+    let name = item.value().as_str().unwrap_or_default();
     if name.is_empty() || name.contains(['=', '\0']) {
         let error = item.expected("a list of the names of variables", "[\"HTTPS_PROXY\"]");
         // The text after `=` may be a secret.

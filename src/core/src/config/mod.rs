@@ -45,7 +45,7 @@ pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_agents_exit_key, is_exit_name};
 pub use exit_paths::ExitPaths;
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
-pub use isolation::{Grants, Isolation};
+pub use isolation::{Grants, Isolation, is_grant_key};
 pub use listener::{ListenerDef, Protocol};
 pub use location::{ConnectTarget, Location, Remote};
 pub use password::PasswordHash;
@@ -154,7 +154,7 @@ impl Config {
 
         let data_dir = data_dir(root)?;
         let mut exit_paths = ExitPaths::for_folder(&exits_dir(root)?);
-        exit_paths.private.insert(data_dir.clone());
+        exit_paths.agents_files.insert(data_dir.clone());
         for file in included.iter().chain([root]) {
             exit_paths.note_private(file);
         }

@@ -91,7 +91,7 @@ fn each_mistake_has_its_line_cause_and_remedy() {
         ("tls = false", "", 14, "no [tls] table", "tls = false"),
         ("tls = false", "tls = false\nTLS = true", 20, "different letter cases", "one spelling"),
         ("\"a\"", "\"exits/a.so\"", 22, "not a valid exit name", "extension"),
-        ("level", "host", 22, "must be text", "host = "),
+        ("level", "host", 22, "a command and its arguments", "host = ["),
         ("level = 0x10", "host = []", 22, "a command and its arguments", "venv/bin/python"),
         ("level", "data", 22, "written for IBM MQ", "abi = \"ibm\""),
         ("level", "isolate", 22, "true or false", "{ network = true }"),

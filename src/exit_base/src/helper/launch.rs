@@ -1,5 +1,5 @@
 //! Says what a supervisor is to run, and how that run ended. The agent and the supervisor exchange
-//! both as files in the helper's folder, which a confined exit cannot open.
+//! both as files in the helper's folder, which a sandbox does not grant.
 
 use super::folder::{CODE, HelperFolder};
 use crate::sandbox::Rights;
@@ -19,8 +19,8 @@ pub struct Launch<'a> {
     pub arguments: Vec<OsString>,
     /// The working directory, which is the configuration's folder.
     pub directory: &'a Path,
-    /// How many bytes the command maps and leaves unused, such as the stacks of its threads. Each
-    /// process may map this much more than the exit's limit.
+    /// How many bytes the command maps and leaves unused even if the exit does nothing, such as the
+    /// stacks of its threads.
     pub unused_memory: usize,
     pub rights: &'a Rights,
 }
@@ -63,11 +63,14 @@ impl Launch<'_> {
             let own_read = [folder.path().join(CODE), self.program.clone()];
             let own_write = [folder.scratch(), folder.counter(), "/dev/null".into()];
             inherited = Some(sandbox.grants.env.clone());
+            // Code maps much that it never uses, so this limit is looser than the supervisor's. It
+            // stops a large allocation at once, which the supervisor would see only later.
+            let max_mapped = sandbox.memory + sandbox.memory.max(self.unused_memory);
             policy = Some(Policy {
-                read: [&own_read[..], &sandbox.runtime, &sandbox.grants.read].concat(),
+                read: [&own_read[..], &sandbox.readable_runtime(), &sandbox.grants.read].concat(),
                 write: [&own_write[..], &sandbox.grants.write].concat(),
                 network: sandbox.grants.network,
-                max_mapped: (sandbox.memory + self.unused_memory) as u64,
+                max_mapped: max_mapped as u64,
             });
         }
         let orders = Orders {

@@ -13,9 +13,6 @@ use std::time::Duration;
 use xmitq_core::wire::Chunks;
 use xmitq_platform::helper::path_of_this_program;
 
-/// How much a helper maps and leaves unused, which is mostly its allocator's reserve.
-const UNUSED_MEMORY: usize = 16 << 20;
-
 /// Says how to start the helper of a library.
 #[derive(Clone)]
 pub struct LibraryLaunch {
@@ -58,7 +55,7 @@ impl LibraryLaunch {
                 .map_err(|error| LoadError::NoHelper(error.to_string()))?,
             arguments: vec![COMMAND.into(), "--".into(), (&self.name).into(), folder.path().into()],
             directory: &self.directory,
-            unused_memory: UNUSED_MEMORY,
+            unused_memory: 0,
             rights: &self.rights,
         };
         Helper::supervised(&self.name, folder, launch, self.timeout)

@@ -11,14 +11,20 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 /// A longer line of output is logged in pieces.
 const MAX_LINE: u64 = 1000;
 const REMEMBERED_LINES: usize = 3;
-/// What runtimes print, in lower case, before they give up for lack of memory.
-const SIGNS_OF_NO_MEMORY: [&str; 5] = [
-    "out of memory",
-    "outofmemoryerror",
-    "insufficient memory",
-    "bad_alloc",
+/// What runtimes print before they give up for lack of memory.
+const SIGNS_OF_NO_MEMORY: [&str; 9] = [
+    "Memory allocation still failed",
+    "JavaScript heap out of memory",
+    "JavaScript out of memory",
+    "process out of memory",
+    "process OOM",
+    "java.lang.OutOfMemoryError",
+    "insufficient memory for the Java",
+    "std::bad_alloc",
     "memory allocation of",
 ];
+/// Only a stack trace follows such a sign. After more lines than this, the helper has lived on.
+const MAX_LINES_AFTER_SIGN: usize = 100;
 
 /// What a helper has printed.
 #[derive(Default)]
@@ -49,13 +55,14 @@ impl OutputLog {
 fn log_lines(logger: ExitLogger, output: PipeReader) -> Printed {
     let mut printed = Printed::default();
     let mut output = BufReader::new(output);
+    let mut lines_after_sign = usize::MAX;
     let mut bytes = Vec::new();
     while let Ok(1..) = output.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
         let line = String::from_utf8_lossy(&bytes);
         logger.log(xmitq_exit::abi::INFO, line.trim_end());
-        let lower_case = line.to_ascii_lowercase();
-        printed.mentions_no_memory |=
-            SIGNS_OF_NO_MEMORY.iter().any(|sign| lower_case.contains(sign));
+        let has_sign = SIGNS_OF_NO_MEMORY.iter().any(|sign| line.contains(sign));
+        lines_after_sign = if has_sign { 0 } else { lines_after_sign.saturating_add(1) };
+        printed.mentions_no_memory = lines_after_sign <= MAX_LINES_AFTER_SIGN;
         if printed.first_lines.len() < REMEMBERED_LINES && !line.trim().is_empty() {
             printed.first_lines.push(line.trim().into());
         }

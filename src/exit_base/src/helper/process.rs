@@ -211,11 +211,15 @@ impl Helper {
     /// Kills the helper and its group, and returns how it ended. A helper that had already died
     /// keeps the outcome that it died with.
     fn kill(&mut self) -> (Outcome, Printed) {
-        if let Some(group) = self.group.take() {
+        let group = self.group.take();
+        if let Some(group) = &group {
             group.kill();
             let _ = self.child.kill();
         }
         let end = self.child.wait().map_or(End::Killed, helper::end_of);
+        if let Some(group) = group {
+            group.reap();
+        }
         let supervised = self.folder.as_ref().and_then(|folder| Outcome::read(folder.path()));
         (supervised.unwrap_or(Outcome::Ended(end)), self.output.finish())
     }

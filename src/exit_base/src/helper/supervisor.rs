@@ -9,7 +9,8 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 use std::{env, io};
 use xmitq_platform::helper::{self, Socket};
-use xmitq_platform::{sandbox, supervisor};
+use xmitq_platform::sandbox::{self, Descendants};
+use xmitq_platform::supervisor;
 
 /// The most processes that a confined exit may have at once.
 pub const MAX_PROCESSES: usize = 32;
@@ -60,6 +61,7 @@ fn watch(mut child: Child, socket: &Socket, max_memory: Option<u64>) -> Option<O
             if end.is_none() {
                 let _ = child.kill().and_then(|()| child.wait());
             }
+            end_descendants(&child);
             return None;
         }
         if let Some(end) = end {
@@ -69,13 +71,27 @@ fn watch(mut child: Child, socket: &Socket, max_memory: Option<u64>) -> Option<O
             && last_check.elapsed() >= CHECK_INTERVAL
         {
             last_check = Instant::now();
-            let usage = sandbox::usage_of_children();
-            if usage.processes > MAX_PROCESSES || usage.threads > MAX_THREADS {
+            let descendants = Descendants::find();
+            if descendants.processes() > MAX_PROCESSES || descendants.threads() > MAX_THREADS {
                 return Some(Outcome::TooManyProcesses);
             }
-            if usage.memory > max_memory {
+            if descendants.use_more_than(max_memory) {
                 return Some(Outcome::TooMuchMemory);
             }
         }
+    }
+}
+
+/// Ends the processes that could otherwise write to the folder while it is being deleted. Killing
+/// the group would do that at once, but would kill this process too.
+fn end_descendants(child: &Child) {
+    let start = Instant::now();
+    while start.elapsed() < CHECK_INTERVAL {
+        let descendants = Descendants::find();
+        if descendants.processes() == 0 {
+            return;
+        }
+        descendants.kill();
+        supervisor::reap(child);
     }
 }

@@ -3,10 +3,9 @@
 mod system_paths;
 
 use crate::error::LoadError;
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use xmitq_core::config::{Grants, Isolation};
+use xmitq_core::config::{ExitPaths, Grants, Isolation};
 use xmitq_core::message::text::{joined, size};
 use xmitq_platform::sandbox;
 
@@ -31,28 +30,34 @@ pub struct Sandbox {
     /// What the configuration grants. The paths are absolute, and contain no links.
     pub(crate) grants: Grants,
     /// The files of the system and of the exit's interpreter, all of which it may read.
-    pub(crate) runtime: Vec<PathBuf>,
+    runtime: Vec<PathBuf>,
     pub(crate) memory: usize,
     private: Vec<PathBuf>,
 }
 
+impl Sandbox {
+    /// Resolves the runtime's paths. That is done for each helper, because an upgrade of the system
+    /// may change where a link points.
+    pub(crate) fn readable_runtime(&self) -> Vec<PathBuf> {
+        let mut readable = Vec::new();
+        for path in self.runtime.iter().filter_map(|path| path.canonicalize().ok()) {
+            system_paths::add_without_private(path, &self.private, &mut readable);
+        }
+        readable
+    }
+}
+
 impl Rights {
     /// A library is confined only if its `isolate` is a table.
-    pub fn for_library(
-        isolate: Option<&Isolation>,
-        private: &BTreeSet<PathBuf>,
-    ) -> Result<Self, LoadError> {
+    pub fn for_library(isolate: Option<&Isolation>, paths: &ExitPaths) -> Result<Self, LoadError> {
         match isolate {
-            Some(Isolation::Sandbox(_)) => Self::for_program(isolate, private),
+            Some(Isolation::Sandbox(_)) => Self::for_program(isolate, paths),
             _ => Ok(Self::Unconfined),
         }
     }
 
-    /// A program is confined unless it has `isolate = false`. `private` has the agent's own files.
-    pub fn for_program(
-        isolate: Option<&Isolation>,
-        private: &BTreeSet<PathBuf>,
-    ) -> Result<Self, LoadError> {
+    /// A program is confined unless it has `isolate = false`.
+    pub fn for_program(isolate: Option<&Isolation>, paths: &ExitPaths) -> Result<Self, LoadError> {
         let grants = match (isolate, sandbox::check_available()) {
             (Some(Isolation::Off), _) => return Ok(Self::Unconfined),
             (Some(Isolation::Sandbox(_)), Err(why)) => return Err(LoadError::NoSandbox(why)),
@@ -68,7 +73,7 @@ impl Rights {
             },
             runtime: Vec::new(),
             memory: grants.memory.unwrap_or(DEFAULT_MEMORY),
-            private: private.iter().filter_map(|path| system_paths::resolve(path)).collect(),
+            private: paths.private().filter_map(system_paths::resolve).collect(),
         };
         Ok(Self::Confined(Box::new(sandbox)).with_runtime(system_paths::readable()))
     }
@@ -77,9 +82,7 @@ impl Rights {
     /// include the agent's own files, even if the agent is installed in one of the same folders.
     pub fn with_runtime(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         if let Self::Confined(sandbox) = &mut self {
-            for path in paths.into_iter().filter_map(|path| path.canonicalize().ok()) {
-                system_paths::add_without_private(path, &sandbox.private, &mut sandbox.runtime);
-            }
+            sandbox.runtime.extend(paths);
         }
         self
     }
@@ -92,6 +95,17 @@ impl Rights {
             sandbox.memory = DEFAULT_MEMORY.max(COPIES_OF_A_MESSAGE * max_message_size);
         }
         self
+    }
+
+    /// Returns whether a process could do the same with either.
+    pub fn allow_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Confined(one), Self::Confined(other)) => {
+                (&one.grants, one.memory, one.readable_runtime())
+                    == (&other.grants, other.memory, other.readable_runtime())
+            }
+            _ => self.is_confined() == other.is_confined(),
+        }
     }
 
     pub fn is_confined(&self) -> bool {
@@ -139,16 +153,13 @@ fn resolve_grants(key: &str, paths: &[PathBuf]) -> Result<Vec<PathBuf>, LoadErro
     paths.iter().map(resolve).collect()
 }
 
-/// Returns a granted folder that holds one of `paths`, if there is any.
-pub fn folder_that_holds<'a>(
-    granted: impl IntoIterator<Item = &'a PathBuf>,
-    paths: impl IntoIterator<Item = &'a PathBuf>,
-) -> Option<&'a Path> {
-    let paths: Vec<_> = paths.into_iter().filter_map(|path| system_paths::resolve(path)).collect();
-    let holds_one = |folder: &&PathBuf| {
-        folder.canonicalize().is_ok_and(|folder| {
-            folder.is_dir() && paths.iter().any(|path| path.starts_with(&folder))
-        })
-    };
-    granted.into_iter().find(holds_one).map(PathBuf::as_path)
+/// Returns whether `inner` is `outer` or is below it, after following any links.
+pub fn contains(outer: &Path, inner: &Path) -> bool {
+    let resolved = system_paths::resolve(outer).zip(system_paths::resolve(inner));
+    resolved.is_some_and(|(outer, inner)| inner.starts_with(outer))
+}
+
+/// Returns whether this system can confine an exit.
+pub fn is_available() -> bool {
+    sandbox::check_available().is_ok()
 }

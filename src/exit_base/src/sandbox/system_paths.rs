@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-const SOFTWARE: &[&str] = &["/bin", "/lib", "/lib64", "/sbin", "/usr"];
+/// Software is installed in these parts of each prefix. Other parts, such as `/usr/local/etc`, may
+/// hold other programs' data and keys.
+const SOFTWARE: &[&str] = &["bin", "lib", "lib64", "libexec", "sbin", "share"];
+const PREFIXES: &[&str] = &["/", "/usr", "/usr/local"];
 
 /// Runtimes read these to choose how many threads to start and how much memory to use.
 const ABOUT_THE_MACHINE: &[&str] = &[
@@ -46,7 +49,10 @@ const PREFIXES_IN_ETC: &[&str] = &["java", "python"];
 
 pub fn readable() -> Vec<PathBuf> {
     let etc = Path::new("/etc");
-    let mut paths: Vec<_> = SOFTWARE.iter().chain(ABOUT_THE_MACHINE).map(PathBuf::from).collect();
+    let mut paths: Vec<_> = ABOUT_THE_MACHINE.iter().map(PathBuf::from).collect();
+    for prefix in PREFIXES {
+        paths.extend(SOFTWARE.iter().map(|part| Path::new(prefix).join(part)));
+    }
     paths.extend(IN_ETC.iter().map(|name| etc.join(name)));
     for entry in etc.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name();

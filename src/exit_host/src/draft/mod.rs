@@ -5,9 +5,12 @@ mod header_fields;
 use bytes::Bytes;
 use header_fields::{MessageField, WRONG_TYPE, read_header, write_header};
 use std::cell::OnceCell;
+use std::mem::take;
 use xmitq_core::message::{Address, Content, Headers, Message, Oversized, Value};
 use xmitq_exit::abi;
 use xmitq_exit_base::Verdict;
+
+const NOT_AN_ADDRESS: &str = "the value is not valid; an address is QUEUE@AGENT or QUEUE";
 
 /// Collects a hook's changes, so that the message is encoded only once, and only if it changed.
 pub struct Draft {
@@ -82,7 +85,7 @@ impl Draft {
             (abi::BODY, Some(Value::String(body))) => self.set_body(body.into()),
             (abi::BODY, _) | (abi::DESTINATION, None) => return Err(WRONG_TYPE),
             (abi::DESTINATION, value) => {
-                self.message.envelope.destination.write(value).ok_or(WRONG_TYPE)?;
+                self.message.envelope.destination.write(value).ok_or(NOT_AN_ADDRESS)?;
                 self.redirected = true;
             }
             (abi::PRIORITY | abi::PERSISTENT | abi::HOPS | abi::TOPIC, _) => {
@@ -96,7 +99,12 @@ impl Draft {
     /// Sets a property. `None` removes the property.
     pub fn set_property(&mut self, name: &str, value: Option<Value>) {
         self.edit_headers(|headers| match value {
-            Some(value) => headers.set_property(name.into(), value),
+            Some(value) => {
+                // If a partner has repeated the name, the copies that the exit never saw must go.
+                let mut is_first = true;
+                headers.properties.retain(|(other, _)| other != name || take(&mut is_first));
+                headers.set_property(name.into(), value);
+            }
             None => headers.properties.retain(|(other, _)| other != name),
         });
     }

@@ -1,13 +1,14 @@
 //! Checks a program's answers, and turns them into the answers of the `Exit` trait. Nothing here
 //! touches a process, so that the fuzzer can run all of it.
 
+use super::exception::Secrets;
 use super::protocol::{Changes, Exception, HookReply, RawAnswer};
 use super::values;
 use crate::draft::Draft;
 use bytes::Bytes;
 use std::time::Duration;
 use xmitq_core::exit_call::{Retry, SecurityStep};
-use xmitq_core::message::text::clipped;
+use xmitq_core::message::text::{clipped, count as counted};
 use xmitq_core::message::{MAX_PROPERTIES, Message, Oversized, Reason, Value};
 use xmitq_exit_base::helper::Reply;
 use xmitq_exit_base::{Answer, Halt, MAX_DELAY, MAX_TOKEN, MAX_USER, Verdict};
@@ -31,18 +32,28 @@ pub struct Call {
 
 /// Pairs the answers with their items. `asked` is the number of calls in the request. The error
 /// says how the reply breaks the protocol.
-pub fn calls(reply: Reply<HookReply>, asked: usize) -> Result<Vec<Call>, String> {
-    let Reply { value: HookReply { answers }, items, counter_steps } = reply;
+pub fn calls(
+    reply: Reply<HookReply>,
+    asked: usize,
+    secrets: &Secrets,
+) -> Result<Vec<Call>, String> {
+    let Reply { value: HookReply { mut answers }, items, counter_steps } = reply;
     let count = answers.len();
     if !(1..=asked).contains(&count) {
-        return Err(format!("{count} answers to {asked} calls"));
+        return Err(format!("{} to {}", counted(count, "answer"), counted(asked, "call")));
     }
     if answers.iter().filter(|answer| answer.data).count() != items.len() {
         return Err("data frames that do not match the answers with `data`".into());
     }
     // Without the counter, the agent could neither time a call nor name the message of a crash.
     if counter_steps != 2 * count as u64 {
-        return Err(format!("a counter that moved by {counter_steps} for {count} calls"));
+        return Err(format!(
+            "a counter that moved by {counter_steps} for {}",
+            counted(count, "call")
+        ));
+    }
+    for reason in answers.iter_mut().filter_map(|answer| answer.reason.as_mut()) {
+        *reason = secrets.hide(reason);
     }
     let mut items = items.into_iter();
     let with_data = |raw: RawAnswer| Call { data: raw.data.then(|| items.next()).flatten(), raw };
@@ -213,10 +224,6 @@ fn apply(changes: Changes, draft: &mut Draft) -> Result<(), String> {
     for (name, json) in &changes.properties {
         let failed = || format!("the exit cannot set the property `{name:.100}`: {BAD_VALUE}");
         let value = values::parse(json).ok_or_else(failed)?;
-        // If a partner has repeated the name, the copies that the exit never saw must not survive.
-        if draft.headers().properties.iter().filter(|(known, _)| known == name).count() > 1 {
-            draft.set_property(name, None);
-        }
         draft.set_property(name, Some(value));
     }
     Ok(())

@@ -16,7 +16,8 @@ const MAX_MESSAGE: usize = 400;
 /// Hiding a shorter secret would hide unrelated text, and so give the secret away.
 const MIN_HIDDEN_LEN: usize = 4;
 /// How the three languages word the errors that the sandbox causes.
-const SIGNS_OF_SANDBOX: [&str; 8] = [
+const SIGNS_OF_SANDBOX: [&str; 9] = [
+    "unable to open database file",
     "Permission denied",
     "Operation not permitted",
     "AccessDeniedException",
@@ -27,7 +28,7 @@ const SIGNS_OF_SANDBOX: [&str; 8] = [
     "UnknownHostException",
 ];
 const SANDBOX_HINT: &str =
-    "if the sandbox refused this, grant it with `read`, `write` or `network` in `isolate`";
+    "if the sandbox refused this, `read`, `write` or `network` in `isolate` may grant it";
 
 /// The values of the settings that come from the environment or from files. An exception often
 /// quotes the value that caused it, and its text goes to the log, the status and the partner.

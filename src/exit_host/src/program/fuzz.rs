@@ -3,7 +3,7 @@
 
 use super::answers::{self, Call, Checked, Problem};
 use super::conformance::sample;
-use super::exception::Origin;
+use super::exception::{Origin, Secrets};
 use super::loaded::describe;
 use super::protocol::{DescribeReply, HookReply};
 use super::values::Typed;
@@ -37,7 +37,9 @@ fn accepts_an_answer(input: &[u8]) -> bool {
     }
     let Some((value, items)) = receive::<HookReply>(stream, read_len) else { return false };
     let counter_steps = 2 * value.answers.len() as u64;
-    let Ok(calls) = answers::calls(Reply { value, items, counter_steps }, BATCH) else {
+    let Ok(calls) =
+        answers::calls(Reply { value, items, counter_steps }, BATCH, &Secrets::default())
+    else {
         return false;
     };
     assert!((1..=BATCH).contains(&calls.len()));

@@ -61,7 +61,7 @@ impl ProgramExit {
         };
         let request = HookRequest { request, user: self.context.user() };
         let (problem, item) = match helper.request(&request, items, item_count, timeouts) {
-            Ok(reply) => match answers::calls(reply, item_count.max(1)) {
+            Ok(reply) => match answers::calls(reply, item_count.max(1), &self.origin.secrets) {
                 Ok(calls) => return Ok(calls),
                 Err(what) => (format!("{GARBLED_REPLY} ({what}) in its {hook} hook"), None),
             },

@@ -21,6 +21,8 @@ pub struct Interpreter {
     pub arguments: Vec<String>,
     /// What a confined exit must be able to read in order to start.
     pub files: Vec<PathBuf>,
+    /// The command as it was found, and the executable. Each has the file that it then led to.
+    links: [(PathBuf, Option<PathBuf>); 2],
 }
 
 impl Interpreter {
@@ -37,7 +39,8 @@ impl Interpreter {
         } else {
             search_path(command)
         };
-        let mut executable = found.ok_or_else(|| missing_error(command, query, language))?;
+        let found = found.ok_or_else(|| missing_error(command, query, language))?;
+        let mut executable = found.clone();
         let mut homes = Vec::new();
         // This need not be the exit's language, since a host for one language may be in another.
         if let Some(language) =
@@ -59,7 +62,15 @@ impl Interpreter {
             homes.iter().flat_map(|home| INSTALLED_PARTS.map(|part| home.join(part))).collect();
         let named = arguments.iter().map(|argument| query.directory.join(argument));
         files.extend(named.filter(|path| path.is_file()));
-        Ok(Self { executable, arguments: arguments.to_vec(), files })
+        let links =
+            [found, executable.clone()].map(|path| (path.clone(), path.canonicalize().ok()));
+        Ok(Self { executable, arguments: arguments.to_vec(), files, links })
+    }
+
+    /// Returns whether the interpreter is no longer where it was found. An upgrade may install a
+    /// new version in another folder.
+    pub fn has_moved(&self) -> bool {
+        self.links.iter().any(|(path, target)| path.canonicalize().ok() != *target)
     }
 }
 

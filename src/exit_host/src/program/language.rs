@@ -80,10 +80,12 @@ impl Language {
         match self {
             Self::Python => {
                 "install the package in a virtual environment, and name that environment's \
-                 interpreter with `host = [\"venv/bin/python\"]`"
+                 interpreter with `host = [\"venv/bin/python\"]`; an exit cannot import a file \
+                 that lies beside it"
             }
             Self::JavaScript => {
-                "check the name, or run `npm install --prefix . PACKAGE` in the exit's folder"
+                "check the name, or run `npm install --prefix . PACKAGE` in the exit's folder; a \
+                 package that is a link needs its target in `read` of `isolate`"
             }
             Self::Java => "build the jar with all the classes that the exit needs",
         }
@@ -154,6 +156,7 @@ impl Language {
                     format!("-Djava.io.tmpdir={scratch}"),
                 ];
                 options.extend(heap_mebibytes.map(|size| format!("-Xmx{size}m")));
+                options.extend(memory.map(|_| format!("-Duser.home={scratch}")));
                 options.push("-jar".into());
                 arguments.extend(options.into_iter().map(OsString::from));
             }

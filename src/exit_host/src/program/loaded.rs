@@ -38,7 +38,7 @@ struct Program {
 
 struct Code {
     bytes: Vec<u8>,
-    interpreter: Interpreter,
+    interpreter: Mutex<Arc<Interpreter>>,
 }
 
 /// Starts the helpers of one program.
@@ -73,7 +73,7 @@ pub struct LoadedProgram {
 
 pub fn load(query: &ExitQuery, path: PathBuf) -> Result<LoadedProgram, LoadError> {
     check_programs_can_run()?;
-    let rights = Rights::for_program(query.isolate.as_ref(), &query.paths.private)?;
+    let rights = Rights::for_program(query.isolate.as_ref(), &query.paths)?;
     let (bytes, hash) = read_exit_file(&path)?;
     let slot = slot_for(Identity {
         path: path.clone(),
@@ -84,7 +84,7 @@ pub fn load(query: &ExitQuery, path: PathBuf) -> Result<LoadedProgram, LoadError
     });
     let program = slot.get_or_init(|| {
         let interpreter = Interpreter::find(query, Language::of(&path))?;
-        let code = Arc::new(Code { bytes, interpreter });
+        let code = Arc::new(Code { bytes, interpreter: Mutex::new(interpreter.into()) });
         let started = Launcher::new(query, path.clone(), rights.clone(), &code).start()?;
         Ok(Program { description: started.description, code })
     });
@@ -118,25 +118,27 @@ impl Launcher {
     fn new(query: &ExitQuery, path: PathBuf, rights: Rights, code: &Arc<Code>) -> Self {
         let language = Language::of(&path);
         let packages = language.and_then(|language| language.packages(&path));
-        let rights = rights.with_runtime(code.interpreter.files.iter().chain(&packages).cloned());
+        let rights = rights.with_runtime(packages.clone());
         Self { path, rights, query: query.clone(), language, packages, code: code.clone() }
     }
 
     /// Starts a helper, and has it load the program.
     pub fn start(&self) -> Result<Started, LoadError> {
+        let interpreter = self.interpreter()?;
+        let rights = self.rights_with_interpreter();
         let folder = HelperFolder::create()?;
         // The copy has a folder to itself, so that an exit named `json` hides no module.
         let name = Path::new("exit").join(self.path.file_name().unwrap_or_default());
         let copy = folder.add_code(name, &self.code.bytes)?;
         let (counter, scratch) = (folder.counter(), folder.scratch());
-        let launch = self.launch(&folder, &copy)?;
+        let launch = self.launch(&interpreter, &rights, &folder, &copy)?;
         let mut helper = Helper::supervised(&self.query.name, folder, launch, self.query.timeout)?;
 
         let request =
             Request::Describe { protocols: [protocol::VERSION], file: &copy, counter: &counter };
         let timeouts = Timeouts::capped(self.query.timeout, None);
         let reply = helper.request::<DescribeReply>(&request, Chunks::default(), 0, timeouts);
-        let reply = reply.map_err(|failure| self.death_error(failure))?.value;
+        let reply = reply.map_err(|failure| self.death_error(failure, &interpreter))?.value;
         let origin = Origin::new(&copy, &self.path, self.language, &self.rights);
         if let Some(exception) = &reply.error {
             return Err(origin.load_error(exception, &helper));
@@ -144,8 +146,27 @@ impl Launcher {
         Ok(Started { helper, description: describe(reply)?, origin, scratch })
     }
 
-    fn launch(&self, folder: &HelperFolder, copy: &Path) -> Result<Launch<'_>, LoadError> {
-        let interpreter = &self.code.interpreter;
+    /// Returns the rights that the next helper would have, unless the interpreter moves first.
+    pub fn rights_with_interpreter(&self) -> Rights {
+        let known = self.code.interpreter.lock().unwrap_or_else(PoisonError::into_inner);
+        self.rights.clone().with_runtime(known.files.clone())
+    }
+
+    fn interpreter(&self) -> Result<Arc<Interpreter>, LoadError> {
+        let mut known = self.code.interpreter.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.has_moved() {
+            *known = Interpreter::find(&self.query, self.language)?.into();
+        }
+        Ok(known.clone())
+    }
+
+    fn launch<'a>(
+        &'a self,
+        interpreter: &Interpreter,
+        rights: &'a Rights,
+        folder: &HelperFolder,
+        copy: &Path,
+    ) -> Result<Launch<'a>, LoadError> {
         let mut arguments: Vec<_> = interpreter.arguments.iter().map(Into::into).collect();
         if let Some(language) = self.language {
             arguments.extend(language.install(folder, self.rights.memory())?);
@@ -159,12 +180,12 @@ impl Launcher {
             arguments,
             directory: &self.query.directory,
             unused_memory: self.language.map_or(0, Language::unused_memory),
-            rights: &self.rights,
+            rights,
         })
     }
 
     /// Explains a helper that ended, hung or made no sense before it had described its program.
-    fn death_error(&self, failure: HelperFailure) -> LoadError {
+    fn death_error(&self, failure: HelperFailure, interpreter: &Interpreter) -> LoadError {
         let mut problem = format!("{} while it was being loaded", failure.problem);
         if failure.is_out_of_memory {
             let remedy = "raise the limit, as in `isolate = { memory = \"1GiB\" }`".into();
@@ -174,12 +195,23 @@ impl Launcher {
         if !failure.printed.is_empty() {
             problem += &clipped(&format!(", and printed: {}", failure.printed.join(" / ")));
         }
-        let interpreter = self.code.interpreter.executable.display();
-        let needed = self.language.map_or("a host for xmitq's exits", Language::requirement);
-        let remedy = format!(
-            "check the code that runs when {} is loaded, and check that {interpreter} is {needed}",
-            self.path.display()
-        );
+        let interpreter = interpreter.executable.display();
+        let path = self.path.display();
+        let code = format!("check the code that runs when {path} is loaded");
+        let remedy = match self.language {
+            Some(Language::Java) => format!(
+                "{code}; check that the jar is complete, that its manifest has `Main-Class: \
+                 xmitq.exit.Host`, and that {interpreter} is {}",
+                Language::Java.requirement()
+            ),
+            Some(language) => {
+                format!("{code}, and that {interpreter} is {}", language.requirement())
+            }
+            None => format!(
+                "{code}, and that `host` speaks xmitq's exit protocol, which has it write its \
+                 replies to standard input"
+            ),
+        };
         LoadError::Other { problem, remedy }
     }
 }

@@ -1,8 +1,8 @@
 //! The host of exits that are programs, in Python, JavaScript, Java or any other language.
 //!
-//! Each instance is an interpreter in a helper process. It runs the agent's side of
-//! `docs/reference/exit-protocol.md` against the language's *host*, which is part of the SDK in
-//! `exits/`. Nothing that the process sends is trusted.
+//! Each instance is an interpreter in a helper process. This module is the agent's side of
+//! `docs/reference/exit-protocol.md`. The other side is part of each SDK in `exits/`, and is what
+//! users call a host. Nothing that the process sends is trusted.
 
 mod answers;
 mod conformance;
@@ -73,6 +73,10 @@ impl ExitModule for LoadedProgram {
         Some(&self.launcher.rights)
     }
 
+    fn is_program(&self) -> bool {
+        true
+    }
+
     fn host_settings(&self) -> &'static [&'static str] {
         &["host", "isolate", "timeout"]
     }
@@ -80,7 +84,7 @@ impl ExitModule for LoadedProgram {
     fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError> {
         let mut launcher = self.launcher.clone();
         launcher.rights = launcher.rights.for_messages_up_to(usage.channel.max_message_size);
-        let rights = launcher.rights.clone();
+        let rights = launcher.rights_with_interpreter();
         let setup = usage.setup.clone();
         let secrets = Secrets::of(usage.def, &setup.settings);
         let start = Arc::new(move |context: &Arc<ExitContext>| {

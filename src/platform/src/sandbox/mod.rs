@@ -3,11 +3,11 @@
 cfg_select! {
     all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
         mod linux;
-        pub use linux::{check_available, confine, usage_of_children};
+        pub use linux::{Descendants, check_available, confine};
     }
     _ => {
         mod unsupported;
-        pub use unsupported::{check_available, confine, usage_of_children};
+        pub use unsupported::{Descendants, check_available, confine};
     }
 }
 
@@ -25,13 +25,4 @@ pub struct Policy {
     pub network: bool,
     /// The most bytes of writable memory that each process may map.
     pub max_mapped: u64,
-}
-
-/// What a tree of processes is using.
-#[derive(Default)]
-pub struct Usage {
-    pub processes: usize,
-    pub threads: usize,
-    /// The bytes of memory that are in use and that no file holds a copy of.
-    pub memory: u64,
 }

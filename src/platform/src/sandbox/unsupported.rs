@@ -1,6 +1,6 @@
 //! The implementation for systems that have no sandbox.
 
-use super::{Policy, Usage};
+use super::Policy;
 use std::io;
 use std::process::Command;
 
@@ -12,6 +12,25 @@ pub fn confine(_: &mut Command, _: &Policy) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn usage_of_children() -> Usage {
-    Usage::default()
+/// This finds none, because only a confined process has limits.
+pub struct Descendants;
+
+impl Descendants {
+    pub fn find() -> Self {
+        Self
+    }
+
+    pub fn processes(&self) -> usize {
+        0
+    }
+
+    pub fn threads(&self) -> usize {
+        0
+    }
+
+    pub fn use_more_than(&self, _limit: u64) -> bool {
+        false
+    }
+
+    pub fn kill(&self) {}
 }

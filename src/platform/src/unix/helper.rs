@@ -3,7 +3,8 @@
 
 use crate::End;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{self, Pid, Signal};
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read};
@@ -54,8 +55,14 @@ pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)>
 impl Group {
     /// Kills the whole group. Call this before waiting for the helper, because after that another
     /// process may get its process id.
-    pub fn kill(self) {
+    pub fn kill(&self) {
         let _ = process::kill_process_group(self.0, Signal::KILL);
+    }
+
+    /// Collects the rest of a killed group, after the helper itself. As the first process of a
+    /// container, the agent inherits them, and nothing else would.
+    pub fn reap(self) {
+        while let Ok(_) | Err(Errno::INTR) = process::waitpgid(self.0, WaitOptions::empty()) {}
     }
 }
 
@@ -110,7 +117,7 @@ pub fn end_with_agent(
     // whatever a hook is doing.
     let watch = move || {
         let mut hangup = [PollFd::new(&*socket, PollFlags::HUP)];
-        while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
+        while poll(&mut hangup, None) == Err(Errno::INTR) {}
         clean_up();
         end_own_group()
     };

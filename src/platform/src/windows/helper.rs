@@ -106,10 +106,13 @@ impl Group {
         Ok(Self(job))
     }
 
-    pub fn kill(self) {
+    pub fn kill(&self) {
         // SAFETY: the handle is open.
         unsafe { TerminateJobObject(self.0.as_raw_handle(), DBG_TERMINATE_PROCESS as u32) };
     }
+
+    /// This does nothing, because a process on Windows leaves nothing for its parent to collect.
+    pub fn reap(self) {}
 }
 
 pub fn end_of(status: ExitStatus) -> End {

@@ -1,13 +1,14 @@
 //! `xmitq exit list` shows the built-in exits and the libraries and programs in a folder.
 
+use super::configured::Configured;
 use crate::agent_args::AgentArgs;
 use crate::failure::{Outcome, cannot};
 use crate::terminal::{print_line, print_note, table};
 use std::path::PathBuf;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, Config, ConfigError, ExitPaths};
+use xmitq_core::config::{ExitPaths, Grants, Isolation};
 use xmitq_core::message::json;
-use xmitq_exit_host::{Listed, Module, exits_with_hooks};
+use xmitq_exit_host::{Folder, Listed, Module, can_confine};
 
 #[derive(clap::Args)]
 pub struct ListArgs {
@@ -37,21 +38,29 @@ struct Entry {
 }
 
 pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
-    let config = if dir.is_none() { agents_config(agent) } else { None };
     let dir = match dir {
         Some(dir) => Some(dir),
         None => agent.exits_dir()?.filter(|dir| dir.exists()),
     };
-    let paths = dir.as_ref().map(|dir| match &config {
-        Some(config) => config.exit_paths.clone(),
-        None => Arc::new(ExitPaths::for_folder(dir)),
+    let configured = dir.as_ref().map(|dir| Configured::for_folder(agent, dir));
+    let is_unknown = matches!(configured, Some(Configured::Unknown));
+    let folder = dir.as_ref().map(|dir| match &configured {
+        Some(Configured::Known { paths, uses }) => {
+            Folder { paths: paths.clone(), uses, isolate: None }
+        }
+        _ => Folder {
+            paths: Arc::new(ExitPaths::for_folder(dir)),
+            uses: &[],
+            // Any of the libraries may be one that the configuration confines.
+            isolate: (is_unknown && can_confine()).then(|| Isolation::Sandbox(Grants::default())),
+        },
     });
-    let channels = config.as_ref().map(all_channels).unwrap_or_default();
-    let uses = channels.iter().flat_map(|def| exits_with_hooks(def));
-    let uses: Vec<_> = uses.map(|(exit, _)| exit).collect();
-    let found = xmitq_exit_host::list(paths.as_ref(), &uses)
+    let found = xmitq_exit_host::list(folder.as_ref())
         .map_err(cannot(format_args!("read {}", dir.unwrap_or_default().display())))?;
     let entry = |(name, module): Listed| match module {
+        Ok(module) if is_unknown => {
+            Entry { confined: false, confinement: None, ..Entry::from_module(name, &module) }
+        }
         Ok(module) => Entry::from_module(name, &module),
         Err(error) => {
             Entry { name, error: Some(format!("{error}; {}", error.remedy())), ..Entry::default() }
@@ -70,33 +79,13 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
             print_note(format_args!("warning: exit {name} {error}"));
         }
     }
-    if paths.is_none() {
+    if folder.is_none() {
         print_note(
             "found no folder of exits, so only the built-in exits are listed; to list a \
              folder, run `xmitq exit list DIR`",
         );
     }
     Ok(())
-}
-
-/// Returns the agent's configuration, if there is one here and it has no mistake.
-fn agents_config(agent: &AgentArgs) -> Option<Config> {
-    agent.exits_dir().ok()??;
-    let warn = |error: &ConfigError| {
-        print_note(format_args!(
-            "warning: the exits are listed without their `host` and `isolate`, because the \
-             configuration has a mistake: {}",
-            error.problem
-        ));
-    };
-    Config::load(&agent.config).inspect_err(warn).ok()
-}
-
-/// Returns every definition, including those that name their exits for a pattern of partners.
-fn all_channels(config: &Config) -> Vec<Arc<ChannelDef>> {
-    let channels = &config.channels;
-    let patterns = channels.wildcard_templates.iter().map(|pattern| pattern.def(&config.name));
-    xmitq_runtime::check::all_channels(config).chain(patterns.map(Arc::new)).collect()
 }
 
 impl Entry {

@@ -6,7 +6,9 @@ use bytes::Bytes;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
-use xmitq_core::config::{CertSubject, ChannelDef, Config, ConfigError, ExitPaths};
+use xmitq_core::config::{
+    CertSubject, ChannelDef, Config, ConfigError, ExitDef, ExitDefs, ExitPaths,
+};
 use xmitq_core::exit_call::{ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::wire::Frame;
@@ -33,14 +35,21 @@ pub struct Definition {
     pub paths: Arc<ExitPaths>,
 }
 
+/// The exit to test.
+pub struct TestedExit {
+    pub name: String,
+    pub paths: ExitPaths,
+    /// The entry of a real channel whose `host` and `isolate` the test takes over.
+    pub entry: Option<ExitDef>,
+}
+
 impl Definition {
-    /// `keys` holds the lines of the channel's definition that name the exits. `place` has their
-    /// folder.
+    /// `keys` holds the lines of the channel's definition that name the exit.
     pub fn new(
         name: &Name,
         partner: &Name,
         sends: bool,
-        place: &ExitPaths,
+        tested: &TestedExit,
         keys: &str,
     ) -> Outcome<Self> {
         let role = if sends {
@@ -55,8 +64,20 @@ impl Definition {
              [[channel]]\nname = 'TEST'\npartner = '{partner}'\n{role}\n{keys}"
         );
         let mut config = Config::from_text(Path::new("test"), text).map_err(without_position)?;
-        let paths = ExitPaths { private: config.exit_paths.private.clone(), ..place.clone() };
-        Ok(Self { def: config.channels.known.remove(0), paths: Arc::new(paths) })
+        let mut paths = tested.paths.clone();
+        paths.config_folders.extend(config.exit_paths.config_folders.clone());
+        let mut def = Arc::unwrap_or_clone(config.channels.known.remove(0));
+        if let Some(entry) = &tested.entry {
+            let ExitDefs { security, message, segment, retry } = &mut def.exits;
+            let segment = segment.iter_mut().map(|(_, exit)| exit);
+            for exit in segment.chain(security).chain(message).chain(retry) {
+                exit.host = entry.host.clone();
+                exit.isolate = entry.isolate.clone();
+                // The paths in `host` are relative to the entry's file.
+                exit.place = entry.place.clone();
+            }
+        }
+        Ok(Self { def: Arc::new(def), paths: Arc::new(paths) })
     }
 }
 

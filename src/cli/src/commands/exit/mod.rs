@@ -1,5 +1,6 @@
 //! `xmitq exit list|new|test` helps to write and try exits.
 
+mod configured;
 mod list;
 mod loopback;
 mod new;

@@ -1,6 +1,7 @@
 //! `xmitq exit test` chooses which exit to try, as which kinds, and with which settings.
 
-use super::loopback::{self, ChannelEnd, Definition};
+use super::configured::Configured;
+use super::loopback::{self, ChannelEnd, Definition, TestedExit};
 use super::trial::{Sample, Trial};
 use crate::agent_args::AgentArgs;
 use crate::certificates::{Authority, Subject};
@@ -13,8 +14,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use toml::{Table, Value};
 use xmitq_core::config::{
-    ConfigError, DEFAULT_MAX_MESSAGE_SIZE, ExitPaths, PEM_REMEDY, is_exit_name, parse_pem,
-    read_bytes,
+    ConfigError, DEFAULT_MAX_MESSAGE_SIZE, ExitDef, ExitPaths, Isolation, PEM_REMEDY, is_exit_name,
+    parse_pem, read_bytes,
 };
 use xmitq_core::message::user_input;
 use xmitq_core::message::{self, Charset, Headers, Name};
@@ -66,10 +67,13 @@ pub struct TestArgs {
     /// Confine the exit with these grants, as in --isolate '{ read = ["rates"], network = true }'
     #[arg(long, value_name = "TABLE", conflicts_with = "no_isolate", value_parser = inline_table)]
     isolate: Option<Value>,
-    /// The command that runs a program; repeat it for each argument of the command. This also checks
-    /// that the host follows the exit protocol
+    /// The command that runs a program; repeat it for each argument of the command
     #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
     host: Vec<String>,
+    /// Also check that the program's host follows the exit protocol, with made-up calls [default:
+    /// only for a language that has no SDK]
+    #[arg(long)]
+    check_host: bool,
     /// The time limit for each call to the exit [default: 20s]
     #[arg(long, value_parser = user_input::duration)]
     timeout: Option<Duration>,
@@ -126,8 +130,10 @@ fn inline_table(text: &str) -> Result<Value, &'static str> {
 
 pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
     let (name, place) = locate(agent, args)?;
-    let module = args.load(&name, &place)?;
+    let tested = args.with_agents_entry(agent, name.clone(), place);
+    let module = args.load(&tested)?;
     let kinds = args.kinds(&name, module.hooks())?;
+    let checks_host = args.checks_host(&name, &module)?;
     let samples = args.samples()?;
     if name == "audit"
         && [&args.sender, &args.receiver].map(|own| args.settings(own).count()).contains(&0)
@@ -151,7 +157,7 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
                  `--kind` to test only one kind, or `--sender` and `--receiver` to give each end \
                  its own settings"
             );
-            Definition::new(own_name, partner, sends, &place, &keys)
+            Definition::new(own_name, partner, sends, &tested, &keys)
                 .and_then(|definition| ChannelEnd::new(own_name, definition, &certificate))
                 .map_err(|failure| failure.with_note(hint))
         };
@@ -161,7 +167,7 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
         if let Some(exit) = exits.first() {
             print_line(exit)?;
         }
-        if !args.host.is_empty() {
+        if checks_host {
             let end = if kind == ExitKind::Retry { &receiver } else { &sender };
             for what in end.check_host()? {
                 print_line(format_args!("  the host {what}"))?;
@@ -196,7 +202,8 @@ fn locate(agent: &AgentArgs, args: &TestArgs) -> Outcome<(String, ExitPaths)> {
     let Some(name) = library.or(program).filter(|name| is_exit_name(name)) else {
         return Err(ExitStatus::Usage.because(format_args!(
             "{} is not a valid file name for an exit; build or copy it as NAME{SUFFIX}, NAME.py, \
-             NAME.mjs or NAME.jar, where NAME contains only letters, digits, _ and -",
+             NAME.mjs or NAME.jar, where NAME contains only letters, digits, _ and -; for another \
+             language, give its host with `--host`",
             exit.display()
         )));
     };
@@ -208,14 +215,40 @@ fn locate(agent: &AgentArgs, args: &TestArgs) -> Outcome<(String, ExitPaths)> {
 }
 
 impl TestArgs {
+    /// An installed exit runs with the `host` and the sandbox that a channel gives it, unless the
+    /// options say how to run it.
+    fn with_agents_entry(&self, agent: &AgentArgs, name: String, place: ExitPaths) -> TestedExit {
+        let Configured::Known { paths, uses } = Configured::for_folder(agent, &place.dir) else {
+            return TestedExit { name, paths: place, entry: None };
+        };
+        let has_options = self.isolate.is_some() || self.no_isolate || !self.host.is_empty();
+        let says_how_to_run = |def: &ExitDef| {
+            def.name == name
+                && (!def.host.is_empty() || matches!(def.isolate, Some(Isolation::Sandbox(_))))
+        };
+        let entry = uses.into_iter().find(says_how_to_run).filter(|_| !has_options);
+        let ExitPaths { dir, only_file, .. } = place;
+        TestedExit { name, paths: ExitPaths { dir, only_file, ..ExitPaths::clone(&paths) }, entry }
+    }
+
     /// Loads the exit as the test will run it, in order to learn its kinds.
-    fn load(&self, name: &str, place: &ExitPaths) -> Outcome<Module> {
+    fn load(&self, tested: &TestedExit) -> Outcome<Module> {
+        let name = &tested.name;
         let keys = format!("security_exit = {}", Value::Table(self.agents_keys(name)));
-        let Definition { def, paths } = Definition::new(&self.from, &self.to, true, place, &keys)?;
+        let Definition { def, paths } = Definition::new(&self.from, &self.to, true, tested, &keys)?;
         let exit = def.exits.security.as_ref().expect("the keys name it");
         Module::load(&ExitQuery::for_def(exit, &paths)).map_err(|error| {
             ConfigError::new(format!("exit {name} {error}"), error.remedy()).into()
         })
+    }
+
+    fn checks_host(&self, name: &str, module: &Module) -> Outcome<bool> {
+        let program = module.file().filter(|_| module.is_program());
+        if self.check_host && program.is_none() {
+            let why = format!("exit {name} is not a program, so `--check-host` has no effect");
+            return Err(ExitStatus::Usage.because(why));
+        }
+        Ok(self.check_host || program.is_some_and(|(path, _)| Language::of(path).is_none()))
     }
 
     fn kinds(&self, name: &str, hooks: &[Hook]) -> Outcome<Vec<ExitKind>> {
@@ -266,7 +299,14 @@ impl TestArgs {
         let own = if sends { &self.sender } else { &self.receiver };
         let mut table = self.agents_keys(name);
         for (key, value) in self.settings(own) {
-            if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
+            // The rules of `route` are tables, and every other setting is text.
+            if let (("route", "rules"), Ok(rules @ Value::Array(_))) =
+                ((name, &**key), value.parse())
+            {
+                table.insert(key.clone(), rules);
+            } else if let Value::Array(values) =
+                table.entry(key).or_insert(Value::Array(Vec::new()))
+            {
                 values.push(value.as_str().into());
             }
         }

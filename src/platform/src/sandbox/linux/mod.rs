@@ -3,11 +3,11 @@
 //!
 //! Neither needs privileges or namespaces, which service managers and containers often withhold.
 
+mod descendants;
 mod files;
 mod system_calls;
-mod usage;
 
-pub use usage::usage_of_children;
+pub use descendants::Descendants;
 
 use super::Policy;
 use rustix::process::{self, Resource, Rlimit};
@@ -31,7 +31,7 @@ pub fn check_available() -> Result<(), String> {
 }
 
 /// Makes the command start confined. This process must have only one thread when it spawns the
-/// command. It also adopts the command's orphans, so that none escapes [`usage_of_children`].
+/// command. It also adopts the command's orphans, so that none escapes [`Descendants`].
 pub fn confine(command: &mut Command, policy: &Policy) -> io::Result<()> {
     process::set_child_subreaper(Some(process::getpid()))?;
     let mut ruleset = Some(files::ruleset(policy).map_err(io::Error::other)?);

@@ -23,7 +23,7 @@ macro_rules! calls {
 
 /// The calls that affect only the caller, or that Landlock checks.
 const HARMLESS: &[i64] = calls! {
-    SYS_brk SYS_mmap SYS_munmap SYS_mremap SYS_mprotect SYS_madvise SYS_msync SYS_mincore SYS_mlock
+    SYS_brk SYS_munmap SYS_mremap SYS_mprotect SYS_madvise SYS_msync SYS_mincore SYS_mlock
     SYS_mlock2 SYS_munlock SYS_membarrier SYS_get_mempolicy SYS_set_mempolicy SYS_mbind
 
     SYS_openat SYS_close SYS_close_range SYS_dup SYS_dup3 SYS_pipe2 SYS_read SYS_readv SYS_pread64
@@ -187,6 +187,8 @@ fn refusals(has_network: bool, scopes_signals: bool) -> Result<Rules, BackendErr
     refuse(libc::SYS_ioctl, &unlisted)?;
     refuse(libc::SYS_prlimit64, &[is_not(0, 0)])?;
     refuse(libc::SYS_sched_setaffinity, &[is_not(0, 0)])?;
+    // Neither limit on memory would see shared memory that the process has let go of for a while.
+    refuse(libc::SYS_mmap, &[has_flag(3, libc::MAP_SHARED | libc::MAP_ANONYMOUS)])?;
     // A user namespace would open much more of the kernel to attack.
     refuse(libc::SYS_clone, &[has_flag(0, libc::CLONE_NEWUSER)])?;
     // A process that cannot be dumped may be hidden from the process that measures its memory.
