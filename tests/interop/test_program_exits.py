@@ -193,6 +193,13 @@ def test_a_reason_has_no_secret_either(link, tmp_path):
     assert link.london.next("DLQ")["dead_letter"]["detail"].endswith(": bad (secret)")
 
 
+def test_options_in_host_replace_the_usual_ones(tmp_path):
+    code = 'message.setProperty("heap", Runtime.getRuntime().maxMemory() >> 20);'
+    host = ["--host=java", "--host=-Xmx64m", "--host=-XX:+UseG1GC"]
+    output = run([XMITQ, "exit", "test", write_exit("java", tmp_path, in_hook=code), *host])
+    assert "properties.heap = 64;" in output
+
+
 def test_a_jar_keeps_the_services_of_all_its_libraries(tmp_path):
     project = tmp_path / "mine"
     run([XMITQ, "exit", "new", project, "--lang=java"])

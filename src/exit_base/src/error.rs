@@ -143,8 +143,9 @@ impl LoadError {
                  Rust"
             }
             Self::NoSandbox(_) => {
-                "use Linux 5.13 or later with Landlock turned on, and let the agent make the system \
-                 calls `seccomp` and `landlock_*`; or remove the table to run the exit unconfined"
+                "use Linux 5.13 or later with Landlock turned on, and let the agent make the \
+                 system calls `seccomp` and `landlock_*`; or remove the table to run the exit \
+                 unconfined"
             }
             Self::BadGrant { .. } => {
                 "create the file or folder, or correct the path, which is relative to the \

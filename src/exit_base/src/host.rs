@@ -173,7 +173,8 @@ pub struct EarlierExit<'a> {
 /// Creates the instance for one connection.
 pub type ExitFactory = Arc<dyn Fn(&Arc<ExitContext>) -> Box<dyn Exit> + Send + Sync>;
 
-/// Tries the host of a program, given the partner's certificate. The error says what the host did wrong.
+/// Tries the host of a program, given the partner's certificate. The error says what the host did
+/// wrong.
 pub type HostCheck = Arc<
     dyn Fn(&Arc<ExitContext>, Option<Bytes>) -> Result<Vec<&'static str>, String> + Send + Sync,
 >;

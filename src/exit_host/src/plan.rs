@@ -92,8 +92,8 @@ impl ExitPlan {
             .collect()
     }
 
-    /// Starts and ends each library and program, so that it can check its own settings. That happens in a
-    /// helper even with `isolate = false`, so it is never a risk to the agent.
+    /// Starts and ends each library and program, so that it can check its own settings. That
+    /// happens in a helper even with `isolate = false`, so it is never a risk to the agent.
     pub fn dry_run(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
         let context = ExitContext::new(manager, def, def.dials(), None);
         self.exits.iter().filter_map(|exit| exit.dry_run(&context).err()).collect()

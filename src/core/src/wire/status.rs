@@ -280,7 +280,8 @@ pub struct ExitStatus {
     /// Whether the exit runs in a sandbox.
     #[serde(default)]
     pub confined: bool,
-    /// For people: what the sandbox allows, or why the exit is unconfined. Null for a built-in exit.
+    /// For people: what the sandbox allows, or why the exit is unconfined. Null for a built-in
+    /// exit.
     pub confinement: Option<String>,
     /// The ids of the keys that a built-in exit has. The key that is in use comes first.
     pub keys: Vec<String>,

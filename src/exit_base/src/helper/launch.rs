@@ -65,7 +65,7 @@ impl Launch<'_> {
             inherited = Some(sandbox.grants.env.clone());
             // Code maps much that it never uses, so this limit is looser than the supervisor's. It
             // stops a large allocation at once, which the supervisor would see only later.
-            let max_mapped = sandbox.memory + sandbox.memory.max(self.unused_memory);
+            let max_mapped = 2 * sandbox.memory + self.unused_memory;
             policy = Some(Policy {
                 read: [&own_read[..], &sandbox.readable_runtime(), &sandbox.grants.read].concat(),
                 write: [&own_write[..], &sandbox.grants.write].concat(),

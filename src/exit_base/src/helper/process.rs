@@ -249,7 +249,8 @@ impl Helper {
                 the agent,"
                 .into(),
         };
-        // The counter moves twice for each call, so an odd difference means that a call was running.
+        // The counter moves twice for each call, so an odd difference means that a call was
+        // running.
         let steps = self.steps_since(count_before);
         let call_index = (steps % 2 == 1).then_some(steps as usize / 2);
         HelperFailure { problem, call_index, is_out_of_memory, printed: printed.first_lines }

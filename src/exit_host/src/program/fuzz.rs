@@ -1,5 +1,5 @@
-//! The fuzz target for the agent's side of the exit protocol. Whatever bytes a host sends, the agent
-//! must not panic, and must accept only answers that keep the rules of their hook.
+//! The fuzz target for the agent's side of the exit protocol. Whatever bytes a host sends, the
+//! agent must not panic, and must accept only answers that keep the rules of their hook.
 
 use super::answers::{self, Call, Checked, Problem};
 use super::conformance::sample;

@@ -1,6 +1,6 @@
 //! Everything that differs between the languages that have an SDK.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use xmitq_exit_base::LoadError;
 use xmitq_exit_base::helper::HelperFolder;
@@ -99,18 +99,21 @@ impl Language {
                 "-I",
                 "-S",
                 "-c",
-                "import sys; print('executable =', sys.executable); print('home =', sys.base_prefix)",
+                "import sys; print('executable =', sys.executable); \
+                 print('home =', sys.base_prefix)",
             ],
             Self::JavaScript => &["--print", "'executable = ' + process.execPath"],
             Self::Java => &["-XshowSettings:properties", "-version"],
         }
     }
 
-    /// Returns how many bytes the interpreter maps and leaves unused. Most are for threads' stacks.
+    /// Returns how many bytes the interpreter maps and leaves unused.
     pub(super) fn unused_memory(self) -> usize {
         match self {
             Self::Python => 0,
-            Self::JavaScript | Self::Java => 128 << 20,
+            // Node.js 24 maps 512 MiB for the code that it may compile.
+            Self::JavaScript => 640 << 20,
+            Self::Java => 128 << 20,
         }
     }
 
@@ -163,4 +166,24 @@ impl Language {
         }
         Ok(arguments)
     }
+}
+
+/// Returns whether the arguments in `host` set the same thing as one of the usual options. The
+/// usual option comes later, and would otherwise win or conflict.
+pub(super) fn is_overridden(option: &OsStr, host_arguments: &[String]) -> bool {
+    const PREFIXES: [&str; 6] = [
+        "-Xms",
+        "-Xmx",
+        "-XX:ErrorFile=",
+        "-Djava.io.tmpdir=",
+        "-Duser.home=",
+        "--max-old-space-size",
+    ];
+    fn subject(option: &str) -> Option<&'static str> {
+        let chooses_collector = option.starts_with("-XX:+Use") && option.ends_with("GC");
+        let prefix = PREFIXES.into_iter().find(|prefix| option.starts_with(prefix));
+        prefix.or(chooses_collector.then_some("GC"))
+    }
+    let usual = option.to_str().and_then(subject);
+    usual.is_some() && host_arguments.iter().any(|argument| subject(argument) == usual)
 }

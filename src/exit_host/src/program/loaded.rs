@@ -2,8 +2,9 @@
 
 use super::exception::Origin;
 use super::interpreter::Interpreter;
-use super::language::Language;
+use super::language::{Language, is_overridden};
 use super::protocol::{self, DescribeReply, Request};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use xmitq_core::config::{Isolation, is_agents_exit_key};
@@ -169,7 +170,9 @@ impl Launcher {
     ) -> Result<Launch<'a>, LoadError> {
         let mut arguments: Vec<_> = interpreter.arguments.iter().map(Into::into).collect();
         if let Some(language) = self.language {
-            arguments.extend(language.install(folder, self.rights.memory())?);
+            let usual = language.install(folder, self.rights.memory())?;
+            let is_needed = |option: &OsString| !is_overridden(option, &interpreter.arguments);
+            arguments.extend(usual.into_iter().filter(is_needed));
         }
         arguments.push(copy.into());
         if let Some(packages) = &self.packages {

@@ -1,5 +1,5 @@
-//! Finds out how the agent's channels run an exit, so that `exit list` and `exit test` give the exit
-//! no more rights than it has there.
+//! Finds out how the agent's channels run an exit, so that `exit list` and `exit test` give the
+//! exit no more rights than it has there.
 
 use crate::agent_args::AgentArgs;
 use crate::terminal::print_note;

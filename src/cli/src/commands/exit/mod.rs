@@ -6,6 +6,7 @@ mod loopback;
 mod new;
 pub mod projects;
 mod test;
+mod test_args;
 mod trial;
 
 use crate::agent_args::AgentArgs;
@@ -18,7 +19,7 @@ pub enum ExitCommand {
     /// Create a project for a new exit, ready to build
     New(new::NewArgs),
     /// Test an exit at both ends of a simulated channel, without an agent
-    Test(Box<test::TestArgs>),
+    Test(Box<test_args::TestArgs>),
 }
 
 pub fn run(agent: &AgentArgs, command: ExitCommand) -> Outcome {

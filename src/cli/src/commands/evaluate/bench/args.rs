@@ -43,8 +43,8 @@ pub struct BenchArgs {
     /// Repeat the benchmark this many times, and report the medians
     #[arg(long, default_value = "1", value_parser = value_parser!(u16).range(1..))]
     pub runs: u16,
-    /// For `exits`: measure only the cases whose names contain this text, and the case with no exit;
-    /// may be repeated
+    /// For `exits`: measure only the cases whose names contain this text, and the case with no
+    /// exit; may be repeated
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["set", "set_sender", "set_receiver"])]
     pub case: Vec<String>,
     /// For `callers`: the number of clients [default: 64]
@@ -96,8 +96,8 @@ pub enum Measure {
     /// large message needs on a link that is often cut, how closely `max_rate` holds, and the bytes
     /// that an idle channel sends
     Link,
-    /// The `drain` benchmark with each built-in exit, a library and a program in each language, compared with no exit. To measure other exits
-    /// instead, name them with --set
+    /// The `drain` benchmark with each built-in exit, a library and a program in each language,
+    /// compared with no exit. To measure other exits instead, name them with --set
     Exits,
     /// The time for a publication to reach every subscriber, measured with 1, 10, 100 and 1,000
     /// subscribers
