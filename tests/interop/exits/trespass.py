@@ -54,7 +54,7 @@ def keep_limit(pid):
 
 def read_through_link(path):
     link = Path(os.environ.get("TMPDIR", "/tmp")) / f"link{os.getpid()}"
-    link.hardlink_to(path)
+    os.link(path, link)
     link.unlink()
 
 
