@@ -113,7 +113,7 @@ fn a_name_with_two_meanings_is_refused() {
     fs::write(pair.london.dir.join("exits/compress.so"), "").unwrap();
     pair.london
         .run(&["check"])
-        .fails(2, &["is a built-in exit, but the library", "has the same name"]);
+        .fails(2, &["is a built-in exit, but the file", "has the same name"]);
 }
 
 #[test]
