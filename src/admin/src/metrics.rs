@@ -9,6 +9,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 use std::collections::BTreeMap;
 use std::fmt;
+use xmitq_core::wire::files::FilesStatus;
 use xmitq_core::wire::status::{
     ChannelState, ChannelStatus, ExitCounters, ListenerStatus, QueueStatus, Status,
     SubscriptionStatus,
@@ -35,6 +36,19 @@ const AGENT: &[Metric<Status>] = &[
     ("disk_free_bytes", Gauge, "Free space on the disk that contains the store, in bytes.", |row| number(row.disk_free?)),
     ("warnings", Gauge, "Number of warnings that xmitq status shows.", |row| number(row.warnings.len() as u64)),
     ("dead_letters", Gauge, "Number of messages on the dead-letter queue.", |row| row.store_open.then(|| row.dead_letters() as f64)),
+];
+
+#[rustfmt::skip]
+const FILES: &[Metric<FilesStatus>] = &[
+    ("files_sending", Gauge, "Number of files that are being sent, or are waiting to be sent or confirmed, counted once for each destination.", |row| number(row.sending)),
+    ("files_receiving", Gauge, "Number of files that have partly arrived.", |row| number(row.receiving)),
+    ("files_failed", Gauge, "Number of files that the agent has failed to send, and has not sent since.", |row| number(row.failed)),
+    ("files_left_bytes", Gauge, "Bytes of the files being sent that have not been confirmed yet.", |row| number(row.bytes_left)),
+    ("files_sent", Counter, "Number of files that their destinations have confirmed.", |row| number(row.sent)),
+    ("files_sent_bytes", Counter, "Total size of the files that their destinations have confirmed, in bytes.", |row| number(row.sent_bytes)),
+    ("files_received", Counter, "Number of files that the agent has received.", |row| number(row.received)),
+    ("files_received_bytes", Counter, "Total size of the files that the agent has received, in bytes.", |row| number(row.received_bytes)),
+    ("files_failures", Counter, "Number of attempts to send or receive a file that have failed.", |row| number(row.failures)),
 ];
 
 #[rustfmt::skip]
@@ -149,6 +163,7 @@ impl Collector for Scrape {
             [(vec![("manager", &*status.name), ("version", env!("CARGO_PKG_VERSION"))], &())],
         )?;
         write(out, AGENT, [(Vec::new(), status)])?;
+        write(out, FILES, [(Vec::new(), &status.files)])?;
         write_queues(out, status)?;
         write_channels(out, status)?;
         write(

@@ -8,6 +8,7 @@ use xmitq_core::message::text::count;
 use xmitq_core::message::{Address, TopicPattern};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::{Probe, RouteStep};
+use xmitq_files::FileService;
 use xmitq_manager::{Checked, ClientRequest};
 use xmitq_runtime::Agent;
 use xmitq_runtime::channels::route;
@@ -34,6 +35,11 @@ pub async fn handle(
         }
         AdminRequest::DeleteRetained(topics) => {
             AdminResponse::Counted(delete_retained(agent, principal, topics).await?)
+        }
+        AdminRequest::File(request) => {
+            require_active(agent)?;
+            let files = agent.service::<FileService>().expect("every agent has this service");
+            AdminResponse::File(files.handle(agent, principal, request).await?)
         }
 
         // These need the `admin` permission.
@@ -73,7 +79,7 @@ async fn trace_route(
 ) -> Checked<Vec<RouteStep>> {
     require_admin_or(agent, principal, Permission::Put(&to))?;
     require_active(agent)?;
-    let probe = Probe { to: Some(to), user: Some(principal.user().into()), trail: Vec::new() };
+    let probe = Probe { to: Some(to), user: Some(principal.user().into()), ..Probe::default() };
     Ok(route::trace(agent, probe, None).await)
 }
 

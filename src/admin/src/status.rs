@@ -1,5 +1,6 @@
 //! Gathering the status of the whole agent.
 
+use xmitq_core::wire::files::FilesStatus;
 use xmitq_core::wire::status::Status;
 use xmitq_manager::Summary;
 use xmitq_runtime::Agent;
@@ -44,6 +45,7 @@ pub async fn status(agent: &Agent) -> Status {
         listeners: Vec::new(),
         cluster: None,
         stranded: Vec::new(),
+        files: FilesStatus::default(),
         warnings,
     };
     for service in agent.services() {

@@ -76,6 +76,8 @@ reasons! {
     KeyReused,
     /// A channel that the call needs is stopped or not connected.
     ChannelDown,
+    /// The receipts for a file cannot get back to its sender.
+    NoReturnRoute,
     /// Two copies of one store are running under the same name.
     TwoCopies,
     /// A backup could not be written.

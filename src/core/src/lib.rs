@@ -6,6 +6,7 @@
 pub mod config;
 pub mod exit_call;
 pub mod message;
+pub mod rate_meter;
 pub mod routing;
 pub mod throttle;
 pub mod wire;

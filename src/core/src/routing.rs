@@ -6,6 +6,7 @@
 use crate::config::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
 use crate::message::{Address, Content, DynamicQueueKind, Name, Reason, Refusal};
+use crate::wire::files;
 use std::collections::BTreeSet;
 
 /// The most queues that one put may go to.
@@ -114,6 +115,25 @@ impl Queues {
              = true` on the queue instead",
             self.manager,
             encoding.exit(),
+        )))
+    }
+
+    /// Refuses a part of a file from a partner, unless it goes to one fixed queue. The file's sender
+    /// would otherwise take the first receipt for all of them, and delete its copy too soon.
+    pub fn check_single_receiver(
+        &self,
+        content: &Content,
+        to: &Address,
+        targets: &[Target],
+    ) -> Result<(), Refusal> {
+        let is_single = matches!(targets, [only] if !only.needs_host());
+        if is_single || content.headers().message_type.as_deref() != Some(files::MESSAGE_TYPE) {
+            return Ok(());
+        }
+        Err(Reason::WrongType.because(format!(
+            "{to} stands for several queues on {}, but the sender of a file must know each \
+             destination; list the destinations on the sending agent, as QUEUE@AGENT",
+            self.manager
         )))
     }
 
@@ -309,7 +329,8 @@ impl Resolver<'_> {
     fn unknown_name_hint(&self, name: &Name, is_manager: bool) -> String {
         let mut candidates = Vec::new();
         for (known, def) in &self.queues.by_name {
-            if def.kind.names_manager() == is_manager && !self.via.contains(known) {
+            let is_other = self.via.contains(known) || known.is_file_receipts();
+            if def.kind.names_manager() == is_manager && !is_other {
                 candidates.push(known.as_str());
             }
         }

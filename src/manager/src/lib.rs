@@ -67,11 +67,11 @@ pub use outcome::{Checked, OpenError};
 pub use permission::IncomingChannel;
 pub use puts::follow_on_refusal;
 pub use readers::too_many_leases_refusal;
-pub use records::{Note, backup_label_changes};
+pub use records::{Note, RecordChange, RecordQuery, backup_label_changes};
 pub use repair::in_doubt_refusal;
 pub use request::{
     Arrival, ChannelEvent, ClientRequest, Disposal, Fix, OperatorRequest, ReceiverEvent,
-    ReceiverRequest, Rejected, Reply, Request, Route, Seen, SenderEvent, SenderRequest, SessionId,
-    Settled, Summary, TracedArrival, Undelivered,
+    ReceiverRequest, Rejected, Reply, Request, Route, Seen, SenderEvent, SenderRequest,
+    ServiceWork, SessionId, Settled, Summary, TracedArrival, Undelivered,
 };
 pub use stops::StoppedChannels;

@@ -43,6 +43,13 @@ impl IncomingChannel {
         resolved: Checked<Vec<Target>>,
         author: Option<&str>,
     ) -> Checked<Vec<Target>> {
+        // A receipt for a file proves itself with a token, so it needs no permission. But an agent
+        // that forwards nothing has carried no file whose receipts it would have to pass on.
+        if to.queue.is_file_receipts()
+            && (queues.is_relay || to.manager.as_ref() == Some(&queues.manager))
+        {
+            return resolved.map_err(|why| why.reason.because(without_suggestion(&why.detail)));
+        }
         self.check_users(queues, to, author)?;
         let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
             Some(_) if !self.is_in_allow_queues(queues, to) => self.not_allowed_refusal(queues, to),
@@ -59,9 +66,9 @@ impl IncomingChannel {
             // The agent trusts what is on its own queues: a dead letter says where to replay it,
             // and the broker carries out commands.
             None => {
-                let is_own =
-                    target.queue == queues.set_aside_queue || queues.broker.contains(&target.queue);
-                target.onward.is_none() && !target.needs_host() && !is_own
+                target.onward.is_none()
+                    && !target.needs_host()
+                    && !queues.is_agents_own(&target.queue)
             }
         };
         if targets.iter().all(is_allowed) {

@@ -8,7 +8,7 @@ pub mod sandbox;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
-pub use system::{files, helper, library, local, output, process, supervisor};
+pub use system::{files, folders, helper, library, local, output, process, supervisor};
 
 use std::task::{Context, Poll};
 

@@ -4,6 +4,7 @@ use crate::memory::ClientMemory;
 use crate::passwords::Passwords;
 use crate::store::{AgentRole, StoreHandle};
 use crate::{Service, Snapshot};
+use std::any::Any;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, watch};
@@ -65,6 +66,11 @@ impl Agent {
 
     pub fn services(&self) -> &[Arc<dyn Service>] {
         &self.services
+    }
+
+    /// Returns the service of this type, for a request that only that service can answer.
+    pub fn service<S: Service>(&self) -> Option<&S> {
+        self.services.iter().find_map(|service| (&**service as &dyn Any).downcast_ref())
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -3,6 +3,7 @@
 use crate::{Agent, AgentError, Snapshot};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use std::any::Any;
 use std::sync::Arc;
 use xmitq_core::config::{Config, ConfigError};
 use xmitq_core::wire::status::Status;
@@ -17,7 +18,7 @@ use xmitq_net::tls::Certificates;
 ///
 /// A service's tasks end by themselves when [`Agent::stopping`] returns.
 #[async_trait]
-pub trait Service: Send + Sync {
+pub trait Service: Any + Send + Sync {
     async fn prepare_start(self: Arc<Self>, agent: &Arc<Agent>) -> Result<Activation, AgentError>;
 
     /// Compares the two configurations in `reload`, and records there what differs or is wrong.

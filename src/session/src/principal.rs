@@ -48,6 +48,10 @@ impl Principal {
         &self.application
     }
 
+    pub fn account(&self) -> Option<&LocalAccount> {
+        self.account.as_ref()
+    }
+
     pub fn is_privileged(&self) -> bool {
         self.account.as_ref().is_some_and(|account| account.is_privileged)
     }

@@ -8,6 +8,7 @@ mod admin;
 mod agent;
 mod evaluate;
 mod exit;
+mod file;
 pub mod messaging;
 mod setup;
 
@@ -76,6 +77,9 @@ enum Command {
     /// Get or delete retained publications
     #[command(subcommand)]
     Retained(retained::RetainedCommand),
+    /// Send files, or list or cancel their transfers
+    #[command(subcommand)]
+    File(file::FileCommand),
     /// Show the status of the agent's queues, channels and subscriptions
     Status(status::StatusArgs),
     /// Operate a channel: start, stop or ping it, skip a blocking message, or resolve messages in
@@ -196,6 +200,7 @@ impl Command {
             Self::Subscribe(args) => subscribe::run(agent, args),
             Self::Subscription(command) => subscription::run(agent, command),
             Self::Retained(command) => retained::run(agent, command),
+            Self::File(command) => file::run(agent, command),
             Self::Status(args) => status::run(agent, &args),
             Self::Channel(command) => channel::run(agent, command),
             Self::Cluster(command) => cluster::run(agent, command),

@@ -29,6 +29,7 @@ impl Config {
     pub fn changes_since(&self, old: &Config) -> Vec<String> {
         let Self {
             ibm,
+            folders,
             exit_paths,
             client_memory,
             queues,
@@ -57,6 +58,9 @@ impl Config {
         if *ibm != old.ibm {
             lines.push(format!("{}: changed", key::IBM));
         }
+        if *folders != old.folders {
+            lines.push("folders: changed".into());
+        }
         if exit_paths.dir != old.exit_paths.dir {
             lines.push(format!("{}: changed to {}", key::EXITS_DIR, exit_paths.dir.display()));
         }
@@ -78,10 +82,11 @@ fn queue_changes(new: &Queues, old: &Queues) -> Vec<String> {
         cluster,
         access,
         topics,
-        // These follow from `name`, `dead_letter_queue` and `[ibm]`.
+        // These follow from `name`, `dead_letter_queue`, `[ibm]` and the channels.
         manager: _,
         set_aside_queue: _,
         broker: _,
+        is_relay: _,
     } = new;
     let mut lines = Vec::new();
     for (name, def) in by_name {

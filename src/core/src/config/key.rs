@@ -57,6 +57,7 @@ keys! {
         ACCESS = "access",
         TOPICS = "topics",
         SUBSCRIPTION = "subscription",
+        FOLDER = "folder",
         AMQP = "amqp",
         HTTP = "http",
         STORE = "store",
@@ -64,7 +65,7 @@ keys! {
         IBM = "ibm",
     ];
     /// The top level of a file that `include` names.
-    INCLUDED_FILE_KEYS: [QUEUE, CHANNEL, ACCESS, SUBSCRIPTION];
+    INCLUDED_FILE_KEYS: [QUEUE, CHANNEL, ACCESS, SUBSCRIPTION, FOLDER];
     /// `[tls]`, and any other `tls` table.
     TLS_KEYS: [CERT = "cert", KEY = "key", CA = "ca", CRL = "crl"];
 }
@@ -202,6 +203,30 @@ keys! {
 /// Returns all the keys of `[cluster]`.
 pub fn cluster_keys() -> Vec<Key> {
     [CLUSTER_OWN_KEYS, CLUSTER_CHANNEL_KEYS, RECEIVING_END_KEYS, CHANNEL_EXIT_KEYS].concat()
+}
+
+keys! {
+    /// A `[[folder]]` whose files are sent.
+    SEND_FOLDER_KEYS: [
+        SEND = "send",
+        PATTERN = "pattern",
+        TO,
+        MOVE_TO = "move_to",
+        SETTLE_TIME = "settle_time",
+    ];
+    /// A `[[folder]]` that receives files.
+    RECEIVE_FOLDER_KEYS: [
+        RECEIVE = "receive",
+        INTO = "into",
+        IF_EXISTS = "if_exists",
+        RELAYS = "relays",
+        MODE = "mode",
+    ];
+}
+
+/// Returns all the keys of `[[folder]]`.
+pub fn folder_keys() -> Vec<Key> {
+    [SEND_FOLDER_KEYS, RECEIVE_FOLDER_KEYS].concat()
 }
 
 keys! {

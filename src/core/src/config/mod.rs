@@ -12,6 +12,8 @@ mod error;
 mod exit;
 mod exit_paths;
 mod file;
+mod file_patterns;
+mod folder;
 pub mod ibm;
 mod include;
 mod isolation;
@@ -45,6 +47,8 @@ pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_agents_exit_key, is_exit_name};
 pub use exit_paths::ExitPaths;
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
+pub use file_patterns::{FilePatterns, is_unfinished};
+pub use folder::{FROM_PLACEHOLDER, Folders, IfExists, ReceiveFolder, SendFolder};
 pub use isolation::{Grants, Isolation, is_grant_key};
 pub use listener::{ListenerDef, Protocol};
 pub use location::{ConnectTarget, Location, Remote};
@@ -67,6 +71,7 @@ use crate::message::Name;
 use channel::AgentContext;
 use error::Source;
 use key::Key;
+use queues::ImpliedQueues;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -98,6 +103,7 @@ pub struct Config {
     pub channels: Channels,
     pub listeners: BTreeMap<Protocol, ListenerDef>,
     pub ibm: ibm::IbmDefs,
+    pub folders: Folders,
 }
 
 impl Config {
@@ -140,7 +146,12 @@ impl Config {
         let cluster_table = root.optional(key::CLUSTER, |item| item.table(&key::cluster_keys()))?;
         let cluster =
             cluster_table.as_ref().map(|table| ClusterDef::read(table, &name)).transpose()?;
-        let mut queues = Queues::read(root, &queue_tables, ibm.queues(), &name, cluster, access)?;
+        let folder_tables = tables_of_all_files(key::FOLDER, &key::folder_keys())?;
+        let implied = ImpliedQueues {
+            broker: ibm.queues().cloned().collect(),
+            folders: Folders::read_queue_names(&folder_tables)?,
+        };
+        let mut queues = Queues::read(root, &queue_tables, implied, &name, cluster, access)?;
         ibm.check(root, &queues)?;
         let subscription_tables = tables_of_all_files(key::SUBSCRIPTION, key::SUBSCRIPTION_KEYS)?;
         queues.topics = TopicDefs::read(root, &subscription_tables, &queues)?;
@@ -151,6 +162,7 @@ impl Config {
         if let (Some(table), Some(cluster)) = (&cluster_table, &queues.cluster) {
             channels.read_cluster(table, &agent, cluster)?;
         }
+        queues.is_relay = channel_tables.iter().chain(&cluster_table).any(allows_forwarding);
 
         let data_dir = data_dir(root)?;
         let mut exit_paths = ExitPaths::for_folder(&exits_dir(root)?);
@@ -158,6 +170,7 @@ impl Config {
         for file in included.iter().chain([root]) {
             exit_paths.note_private(file);
         }
+        let folders = Folders::read(&folder_tables, &queues, &exit_paths)?;
         let client_memory = root.optional(key::CLIENT_MEMORY, |item| item.size(CLIENT_MEMORY))?;
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;
@@ -174,6 +187,7 @@ impl Config {
             channels,
             listeners,
             ibm,
+            folders,
         })
     }
 }
@@ -198,6 +212,12 @@ fn with_root<T>(
         ));
     }
     read(&Table::root(&source, &document, key::AGENT_FILE_KEYS)?)
+}
+
+/// Whether a channel's `allow_queues` has an address on another agent.
+fn allows_forwarding(channel: &Table) -> bool {
+    let patterns = channel.get(key::ALLOW_QUEUES).map(|item| item.elements()).unwrap_or_default();
+    patterns.iter().any(|item| item.text().is_ok_and(|text| text.contains('@')))
 }
 
 fn data_dir(root: &Table) -> Result<PathBuf, ConfigError> {

@@ -220,10 +220,12 @@ fn read_topic(table: &Table) -> Result<QueueKind, ConfigError> {
 /// Reads a queue's name, and refuses those that the agent keeps for its dynamic queues.
 pub(super) fn read_definable_name(item: &Item) -> Result<Name, ConfigError> {
     match item.parse::<Name>()? {
-        name if name.dynamic_kind().is_some() => Err(item.place().error(
-            format!("the name {name} is reserved for queues that the agent creates itself"),
-            "choose another name",
-        )),
+        name if name.dynamic_kind().is_some() || name.is_file_receipts() => {
+            Err(item.place().error(
+                format!("the name {name} is reserved for queues that the agent creates itself"),
+                "choose another name",
+            ))
+        }
         name => Ok(name),
     }
 }

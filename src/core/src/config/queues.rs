@@ -27,6 +27,8 @@ pub struct Queues {
     pub set_aside_queue: Name,
     /// The control queue and the streams of the MQRFH broker, if that is on.
     pub broker: BTreeSet<Name>,
+    /// Some channel may forward messages to other agents.
+    pub is_relay: bool,
     /// The transmission queue for every agent that has none of its own and no alias.
     pub default_transmission: Option<Name>,
     pub max_hops: u32,
@@ -37,12 +39,23 @@ pub struct Queues {
     pub cluster: Option<ClusterDef>,
 }
 
+/// The local queues that other tables name, and that need no `[[queue]]` table.
+pub(super) struct ImpliedQueues {
+    pub broker: BTreeSet<Name>,
+    pub folders: Vec<Name>,
+}
+
 impl Queues {
-    /// Reads the `[[queue]]` tables. The queues in `broker` are local queues, which need no table.
-    pub(super) fn read<'a>(
+    /// Whether this is the dead-letter queue or one of the broker's queues.
+    pub fn is_agents_own(&self, name: &Name) -> bool {
+        *name == self.set_aside_queue || self.broker.contains(name)
+    }
+
+    /// Reads the `[[queue]]` tables.
+    pub(super) fn read(
         root: &Table,
         tables: &[Table],
-        broker: impl Iterator<Item = &'a Name>,
+        ImpliedQueues { broker, folders }: ImpliedQueues,
         manager: &Name,
         cluster: Option<ClusterDef>,
         access: Access,
@@ -61,8 +74,7 @@ impl Queues {
             }
             defined.push((name, table));
         }
-        let broker: BTreeSet<_> = broker.cloned().collect();
-        for name in &broker {
+        for name in broker.iter().chain(&folders).chain([&Name::file_receipts()]) {
             by_name.entry(name.clone()).or_default();
         }
         let dead_letter = read_dead_letter_name(root)?;
@@ -80,6 +92,7 @@ impl Queues {
             dead_letter,
             set_aside_queue,
             broker,
+            is_relay: false,
             default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
             max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,
             dedupe_window: root.optional(key::DEDUPE_WINDOW, window)?.unwrap_or(DAY),

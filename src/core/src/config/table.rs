@@ -158,7 +158,7 @@ impl<'a> Table<'a> {
 fn remedy_for_unknown(word: &str, keys: &[Key]) -> String {
     if keys == key::INCLUDED_FILE_KEYS && key::contains(key::AGENT_FILE_KEYS, word) {
         "move this key to the main configuration file; an included file can contain only \
-         [[queue]], [[channel]], [[access]] and [[subscription]] tables"
+         [[queue]], [[channel]], [[access]], [[subscription]] and [[folder]] tables"
             .to_owned()
     } else if belongs_at_top(word, keys) {
         "move this key to the top of the file, above the first [table]".to_owned()

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 /// The size of the largest envelope that a partner may send.
 pub const MAX_ENVELOPE: usize = 64 << 10;
-/// The most entries in `published_at`. This equals the highest allowed `max_hops`.
-const MAX_PUBLISHED_AT: usize = 64;
+/// The most entries in a list of agents. This equals the highest allowed `max_hops`.
+const MAX_AGENTS: usize = 64;
 
 mod tag {
     pub const DESTINATION: u64 = 1;
@@ -31,6 +31,7 @@ mod tag {
     pub const UNCOUNTED_DELIVERY: u64 = 19;
     pub const STAMP: u64 = 20;
     pub const RECEIVED_AS: u64 = 21;
+    pub const FORWARDED_FOR: u64 = 22;
 }
 
 /// What agents record about a message's journey.
@@ -53,7 +54,10 @@ pub struct Envelope {
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
     pub received_from: Option<Name>,
-    /// The user whose permissions the message had on that channel. Only an agent with a broker
+    /// The partners at the hops before that, oldest first. Each name is only the word of the agent
+    /// that follows it.
+    pub forwarded_for: Vec<Name>,
+    /// The user whose permissions the message had on the last channel. Only an agent with a broker
     /// records this.
     pub received_as: Option<String>,
     /// A partner on the way had no permission for the reply queue, so reports must not go there.
@@ -138,6 +142,15 @@ impl Envelope {
         self.delivery_time.filter(|&time| time > now && self.dead_letter.is_none())
     }
 
+    /// Returns what `forwarded_for` becomes when the message crosses one more channel.
+    pub fn partners_so_far(&self) -> Vec<Name> {
+        let excess = (self.forwarded_for.len() + 1).saturating_sub(MAX_AGENTS);
+        match &self.received_from {
+            Some(last) => self.forwarded_for.iter().skip(excess).chain([last]).cloned().collect(),
+            None => Vec::new(),
+        }
+    }
+
     /// Records that a consumer may have seen the message, through no fault of the message.
     pub fn mark_redelivered(&mut self) {
         if self.deliveries == 0 {
@@ -206,6 +219,9 @@ impl Envelope {
         out.nonzero(tag::UNCOUNTED_DELIVERY, self.has_uncounted_delivery);
         out.optional(tag::STAMP, self.stamp.map(|stamp| [&stamp.group[..], &stamp.token].concat()));
         out.optional(tag::RECEIVED_AS, self.received_as.as_ref());
+        for partner in &self.forwarded_for {
+            out.field(tag::FORWARDED_FOR, partner);
+        }
         self.unknown.write(out);
     }
 
@@ -234,13 +250,17 @@ impl Envelope {
                     envelope.retention =
                         *known.get(field.number::<usize>()?).ok_or(field.invalid())?
                 }
-                tag::PUBLISHED_AT if envelope.published_at.len() == MAX_PUBLISHED_AT => {
+                tag::PUBLISHED_AT if envelope.published_at.len() == MAX_AGENTS => {
                     return Err(Malformed::TooMany(
                         "agents that have published the message",
-                        MAX_PUBLISHED_AT,
+                        MAX_AGENTS,
                     ));
                 }
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
+                tag::FORWARDED_FOR if envelope.forwarded_for.len() == MAX_AGENTS => {
+                    return Err(Malformed::TooMany("earlier hops", MAX_AGENTS));
+                }
+                tag::FORWARDED_FOR => envelope.forwarded_for.push(field.text()?),
                 tag::NEEDS_AUTHOR_PERMISSION => {
                     envelope.needs_author_permission = Some(field.flag()?)
                 }

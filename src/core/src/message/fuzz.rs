@@ -85,6 +85,7 @@ pub fn full_envelope() -> Envelope {
         expiry: Some(3),
         delivery_time: Some(4),
         received_from: "A".parse().ok(),
+        forwarded_for: vec!["B".parse().unwrap()],
         received_as: Some("u".into()),
         reports_barred: true,
         dead_letter: Some(Box::new(DeadLetter {

@@ -7,6 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 const MAX_LEN: usize = 48;
+const FILE_RECEIPTS: &str = "SYSTEM.FILE.RECEIPTS";
 
 serde_as_text!(Name);
 serde_as_text!(Address);
@@ -78,6 +79,15 @@ impl Name {
 
     pub fn is_notices(&self) -> bool {
         self.as_str() == DynamicQueueKind::Cluster.prefix()
+    }
+
+    /// Returns the queue on which every agent gets the receipts for the files that it sends.
+    pub fn file_receipts() -> Self {
+        Self(FILE_RECEIPTS.into())
+    }
+
+    pub fn is_file_receipts(&self) -> bool {
+        self.as_str() == FILE_RECEIPTS
     }
 
     /// Returns the transmission queue for the cluster member of this name.

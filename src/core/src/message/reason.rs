@@ -65,6 +65,7 @@ reasons! {
     Compressed "compressed",
     KeyReused "key_reused",
     ChannelDown "channel_down",
+    NoReturnRoute "no_return_route",
     TwoCopies "two_copies",
     BackupFailed "backup_failed",
     AlreadyDelivered "already_delivered",

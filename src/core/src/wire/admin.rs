@@ -3,6 +3,7 @@
 //! They travel as JSON, so the names of the fields and variants are part of the protocol.
 
 use super::RouteStep;
+use super::files::{FileRequest, FileResponse};
 use super::inquiry::{Inquiry, InquiryResponse};
 use super::notice::MemberState;
 use super::status::{Reloaded, Status};
@@ -43,6 +44,7 @@ pub enum AdminRequest {
     },
     DeleteRetained(TopicPattern),
     Inquire(Inquiry),
+    File(FileRequest),
     /// Sets the state of a cluster member. With no `member`, it sets this agent's state.
     Cluster {
         member: Option<Name>,
@@ -56,6 +58,7 @@ impl AdminRequest {
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::Status | Self::Route(_) | Self::Inquire(_) => true,
+            Self::File(FileRequest::List | FileRequest::Progress { .. }) => true,
             Self::Reload { .. }
             | Self::Channel { .. }
             | Self::Inhibit { .. }
@@ -63,6 +66,7 @@ impl AdminRequest {
             | Self::Backup(_)
             | Self::Unsubscribe { .. }
             | Self::DeleteRetained(_)
+            | Self::File(FileRequest::Send { .. } | FileRequest::Cancel { .. })
             | Self::Cluster { .. } => false,
         }
     }
@@ -80,6 +84,7 @@ impl AdminRequest {
             | Self::Route(_)
             | Self::Backup(_)
             | Self::Inquire(_)
+            | Self::File(_)
             | Self::Cluster { .. } => false,
         }
     }
@@ -98,6 +103,7 @@ pub enum AdminResponse {
     Route(Vec<RouteStep>),
     #[serde(rename = "Facts")]
     Inquiry(Box<InquiryResponse>),
+    File(FileResponse),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -196,7 +196,12 @@ pub fn frames() -> Vec<(Frame, String)> {
                         080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
     let name = |text: &str| text.parse().unwrap();
     let to = || "Q@B".parse().unwrap();
-    let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
+    let probe = Probe {
+        to: Some(to()),
+        user: Some("u".into()),
+        trail: vec![(name("A"), to())],
+        file_from: Some(name("A")),
+    };
     let stop = Some(Reason::TooBig.because("d"));
     let step = RouteStep {
         share: None,

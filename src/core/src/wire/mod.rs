@@ -4,6 +4,7 @@
 pub mod admin;
 mod close;
 pub mod command;
+pub mod files;
 mod frame;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;

@@ -12,6 +12,10 @@ pub struct Probe {
     pub user: Option<String>,
     /// Each agent that has forwarded the probe, with the address to which it forwarded it.
     pub trail: Vec<(Name, Address)>,
+    /// If the message would be part of a file, the agent that sends the file. The last agent then
+    /// also checks that it receives files on the queue, and that its receipts would get back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_from: Option<Name>,
 }
 
 /// What one agent would do with a message. `route --json` prints these names.

@@ -3,6 +3,7 @@
 //! Scripts depend on the field names. The doc comments of the types that derive `ToSchema` are
 //! copied to `docs/openapi.json`, so they are written for users of the API.
 
+use super::files::FilesStatus;
 use super::notice::MemberState;
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,9 @@ pub struct Status {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(required = true))]
     pub stranded: Vec<StrandedStatus>,
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
+    pub files: FilesStatus,
     /// Problems that need attention and are not specific to one channel.
     pub warnings: Vec<String>,
 }

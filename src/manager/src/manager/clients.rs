@@ -6,7 +6,9 @@ use crate::browse::PageReader;
 use crate::outcome::refuse_unreadable;
 use crate::puts::{PendingPut, Putter};
 use crate::readers::Wait;
-use crate::request::{ClientRequest, Reply, Seen, SessionId};
+use crate::records::RecordQuery;
+use crate::request::{ClientRequest, Reply, Seen, ServiceWork, SessionId};
+use bytes::Bytes;
 use std::collections::BTreeSet;
 use xmitq_core::message::{Address, Context};
 use xmitq_core::wire::command::{Delivery, ReadFrom, Stored, Subscribe};
@@ -19,6 +21,7 @@ pub enum ClientRead {
     ContextOf { lease: u64, id: String, user: String, reply: Reply<Context> },
     Browse { queue: Address, reader: Box<PageReader>, reply: Reply<Vec<Delivery>> },
     CheckPut { to: Address, messages: u64, body: usize, reply: Reply<()> },
+    Records { query: RecordQuery, reply: Reply<Vec<(Vec<u8>, Bytes)>> },
 }
 
 impl Manager {
@@ -40,6 +43,21 @@ impl Manager {
                     Putter { store, router: router!(self), readers: &mut self.readers, session };
                 let outcome = putter.commit(&puts, &leases, rejected)?;
                 self.base.stage.reply(reply, outcome.map(|()| leases.len() as u64));
+            }
+            ClientRequest::CommitWithRecords { work, reply } => {
+                let ServiceWork { puts, leases, rejected, records } = *work;
+                let mut putter =
+                    Putter { store, router: router!(self), readers: &mut self.readers, session };
+                let outcome = putter.commit(&puts, &BTreeSet::from_iter(leases), rejected)?;
+                if outcome.is_ok() {
+                    for record in records {
+                        self.base.stage.push_synced(record.into());
+                    }
+                }
+                self.base.stage.reply(reply, outcome);
+            }
+            ClientRequest::ReadRecords { query, reply } => {
+                self.defer_client(session, ClientRead::Records { query, reply })
             }
             ClientRequest::Exclude { leases } => {
                 self.readers.exclude(&mut self.base.queues, session, &leases)
@@ -185,6 +203,9 @@ impl Manager {
                         self.deferred.insert(place, (session, Deferred::Client(rest)));
                     }
                 }
+            }
+            ClientRead::Records { query, reply } => {
+                self.base.stage.reply(reply, Ok(query.run(store)?));
             }
             ClientRead::CheckPut { to, messages, body, reply } => {
                 let outcome = router!(self).check_put(&to, messages, body);

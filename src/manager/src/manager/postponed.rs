@@ -51,8 +51,11 @@ impl Postponed {
 fn may_add_messages(request: &Request) -> bool {
     matches!(
         request,
-        Request::Client(ClientRequest::Put { .. } | ClientRequest::Commit { .. })
-            | Request::Receiver(ReceiverRequest::Settle { .. })
+        Request::Client(
+            ClientRequest::Put { .. }
+                | ClientRequest::Commit { .. }
+                | ClientRequest::CommitWithRecords { .. }
+        ) | Request::Receiver(ReceiverRequest::Settle { .. })
             | Request::Sender(SenderRequest::DeadLetter(_))
     )
 }

@@ -63,6 +63,7 @@ impl Manager {
                 // Subscriptions have rows of their own.
                 Some(DynamicQueueKind::Subscription) => continue,
                 Some(DynamicQueueKind::Retained) if queue.depth() == 0 => continue,
+                None if queue.name.is_file_receipts() && queue.depth() == 0 => continue,
                 Some(kind) => kind.as_str(),
                 None => queue.def.kind.as_str(),
             };

@@ -159,6 +159,7 @@ fn local_envelope(
         deliveries: 0,
         has_uncounted_delivery: false,
         received_from: Some(source.def.partner.clone()),
+        forwarded_for: envelope.partners_so_far(),
         received_as,
         reports_barred: envelope.reports_barred || is_barred,
         dead_letter: None,
@@ -187,5 +188,6 @@ fn put(
     }
     let targets = last_route.targets(catalog, source, destination, author, envelope.hops)?;
     catalog.definitions().check_readable(content, targets)?;
+    catalog.definitions().check_single_receiver(content, destination, targets)?;
     router.place(targets, envelope, content)
 }

@@ -17,6 +17,7 @@ mod keys;
 mod marks;
 mod progress;
 mod runs;
+mod services;
 mod topics;
 
 pub use aging::{AgingTable, Key};
@@ -25,6 +26,7 @@ pub use keys::{FirstMessage, KeyUse, SeenStamps, Watch};
 pub use marks::Origin;
 pub use progress::Progress;
 pub use runs::Runs;
+pub use services::{RecordChange, RecordQuery};
 pub use topics::{Note, Subscription, load_retained, save_retained};
 
 const MANAGER: Space = Space(1);
@@ -44,6 +46,7 @@ const PINS: Space = Space(14);
 const HANDOUTS: Space = Space(15);
 const STAMPS: Space = Space(16);
 const STAMPS_BY_TIME: Space = Space(17);
+const SERVICES: Space = Space(18);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";

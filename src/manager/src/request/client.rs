@@ -1,7 +1,8 @@
 //! The requests of programs that put, get and subscribe.
 
 use super::Reply;
-use crate::records::Note;
+use crate::records::{Note, RecordChange, RecordQuery};
+use bytes::Bytes;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use xmitq_core::message::{Address, Context, Name, Selector, TopicPattern};
@@ -26,6 +27,10 @@ pub enum ClientRequest {
         rejected: Vec<(u64, String)>,
         reply: Reply<u64>,
     },
+    /// Works like `Commit`, and changes a service's own records in the same commit.
+    CommitWithRecords { work: Box<ServiceWork>, reply: Reply<()> },
+    /// Replies with the keys and values of services' records.
+    ReadRecords { query: RecordQuery, reply: Reply<Vec<(Vec<u8>, Bytes)>> },
     /// Keeps the readers that have leased these messages from being given them again.
     Exclude { leases: Vec<u64> },
     /// Releases leased messages. Replies with how many of them the session held.
@@ -79,6 +84,15 @@ pub enum ClientRequest {
     CheckPut { to: Address, messages: u64, body: usize, reply: Reply<()> },
 }
 
+/// What a service does in one commit, all or nothing.
+#[derive(Debug, Default)]
+pub struct ServiceWork {
+    pub puts: Vec<(PutOptions, Vec<NewMessage>)>,
+    pub leases: Vec<u64>,
+    pub rejected: Vec<(u64, String)>,
+    pub records: Vec<RecordChange>,
+}
+
 impl ClientRequest {
     /// Makes a commit that only removes leased messages.
     pub fn acknowledge(leases: Vec<u64>, reply: Reply<u64>) -> Self {
@@ -90,9 +104,13 @@ impl ClientRequest {
     pub fn may_be_overtaken(&self) -> bool {
         match self {
             Self::OpenReader { from, .. } => matches!(**from, ReadFrom::Topic(_)),
-            Self::ContextOf { .. } | Self::Browse { .. } | Self::CheckPut { .. } => true,
+            Self::ReadRecords { .. }
+            | Self::ContextOf { .. }
+            | Self::Browse { .. }
+            | Self::CheckPut { .. } => true,
             Self::Put { .. }
             | Self::Commit { .. }
+            | Self::CommitWithRecords { .. }
             | Self::Exclude { .. }
             | Self::Release { .. }
             | Self::Get { .. }

@@ -9,7 +9,7 @@ mod receiver;
 mod reply;
 mod sender;
 
-pub use client::{ClientRequest, Seen};
+pub use client::{ClientRequest, Seen, ServiceWork};
 pub use operator::{Fix, OperatorRequest, Route, Summary, TracedArrival};
 pub use receiver::{Arrival, Disposal, ReceiverEvent, ReceiverRequest, Settled};
 pub(crate) use reply::ReadyReply;

@@ -1,6 +1,7 @@
 //! The implementation for Unix.
 
 pub mod files;
+pub mod folders;
 pub mod helper;
 pub mod library;
 pub mod local;

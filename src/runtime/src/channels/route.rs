@@ -3,10 +3,11 @@
 
 use super::{ChannelHandle, OperationResult, cluster, establish, load_channel};
 use crate::Agent;
+use futures_util::future::BoxFuture;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use xmitq_core::message::text::{duration, joined};
-use xmitq_core::message::{Address, DynamicQueueKind, Reason};
+use xmitq_core::message::text::{duration, joined, without_suggestion};
+use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::status::ChannelState;
 use xmitq_core::wire::{Probe, RouteStep};
@@ -56,11 +57,43 @@ pub async fn trace(
                 Ok(steps) => further = steps,
                 Err(refusal) => step.stop = Some(refusal),
             }
+        } else if let (None, Some(sender)) = (&step.stop, &probe.file_from) {
+            step.stop = check_file_arrival(agent, &target.queue, sender).await.err();
         }
         steps.push(step);
         steps.append(&mut further);
     }
     steps
+}
+
+/// Checks that a folder receives the files on `queue`, and that its receipts would reach `sender`.
+async fn check_file_arrival(agent: &Arc<Agent>, queue: &Name, sender: &Name) -> Checked {
+    let here = &agent.name;
+    if !agent.config().folders.receives_from(queue) {
+        return Err(Reason::WrongType.because(format!(
+            "no folder receives the files on that queue; on {here}, add a [[folder]] with \
+             `receive = \"{queue}\"`"
+        )));
+    }
+    let to = Some(Address::new(Name::file_receipts(), sender.clone()));
+    let way_back = trace_boxed(agent, Probe { to, ..Probe::default() });
+    let why = match tokio::time::timeout(PROBE_TIMEOUT / 2, way_back).await {
+        Ok(steps) => match steps.iter().find_map(|step| Some((step, step.stop.as_ref()?))) {
+            Some((step, stop)) => {
+                format!("on {}, {}", step.manager, without_suggestion(&stop.detail))
+            }
+            None => return Ok(()),
+        },
+        Err(_) => "an agent on the way back does not respond".into(),
+    };
+    Err(Reason::NoReturnRoute.because(format!(
+        "receipts cannot get back from {here} to {sender}, so the file cannot be confirmed: {why}"
+    )))
+}
+
+/// A recursive call needs a future whose type is named.
+fn trace_boxed(agent: &Arc<Agent>, probe: Probe) -> BoxFuture<'_, Vec<RouteStep>> {
+    Box::pin(trace(agent, probe, None))
 }
 
 /// Names the channel in `step`, and returns the steps that its partner reports.
@@ -94,7 +127,7 @@ async fn trace_next_hop(
         return Err(would_wait(format!("channel {} is {}: {reason}", channel.key, row.state)));
     }
     let trail = probe.trail.iter().cloned().chain([this_hop]).collect();
-    let probe = Probe { to: target.onward.clone(), user: probe.user.clone(), trail };
+    let probe = Probe { to: target.onward.clone(), trail, ..probe.clone() };
     let dials = row.state != ChannelState::Running && channel.def().dials();
     send_probe(agent, channel, probe, dials).await.map_err(would_wait)
 }

@@ -2,6 +2,7 @@
 
 use super::cluster;
 use crate::agent_args::AgentArgs;
+use crate::commands::file;
 use crate::commands::messaging::subscription;
 use crate::failure::{ExitStatus, Outcome, cannot};
 use crate::retry;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use xmitq_core::message::text::{count, duration, size};
 use xmitq_core::message::{json, user_input};
 use xmitq_core::wire::admin::Inhibits;
+use xmitq_core::wire::files::FilesStatus;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
 
 /// A channel that has just connected looks healthy until its first message meets a full queue. So
@@ -121,10 +123,29 @@ fn render(status: &Status) -> Vec<String> {
         lines.push(String::new());
         lines.extend(subscription::render(&status.subscriptions));
     }
+    lines.extend(render_files(&status.files));
     if !status.warnings.is_empty() {
         lines.push(String::new());
     }
     lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+/// An agent that has had nothing to do with files shows nothing about them.
+fn render_files(files: &FilesStatus) -> Vec<String> {
+    let FilesStatus { sending, receiving, failed, sent, received, .. } = *files;
+    if [sending, receiving, failed, sent, received] == [0; 5] {
+        return Vec::new();
+    }
+    let summary = format!(
+        "files: {sending} to send ({} left), {receiving} arriving, {failed} failed; since the \
+         start, {sent} sent and {received} received",
+        size(files.bytes_left)
+    );
+    let mut lines = vec![String::new(), summary];
+    if !files.transfers.is_empty() {
+        lines.extend(file::render(&files.transfers));
+    }
     lines
 }
 

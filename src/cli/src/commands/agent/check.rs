@@ -21,7 +21,10 @@ pub fn run(args: &AgentArgs) -> Outcome {
     if !findings.errors.is_empty() {
         return Err(Failure::from_errors(&findings.errors));
     }
-    let queues = count(config.queues.by_name.len(), "queue");
+    let queues = count(
+        config.queues.by_name.keys().filter(|name| !name.is_file_receipts()).count(),
+        "queue",
+    );
     let channels = count(config.channels.one_per_name().len(), "channel");
     print_line(format_args!(
         "{} is valid: agent {}, {queues}, {channels}",

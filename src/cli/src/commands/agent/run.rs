@@ -19,6 +19,7 @@ fn services() -> Vec<Arc<dyn Service>> {
     services.extend(xmitq_http::services());
     services.push(Arc::new(xmitq_native::LocalSocket));
     services.push(Arc::new(xmitq_broker::BrokerService));
+    services.push(Arc::new(xmitq_files::FileService::default()));
     services
 }
 

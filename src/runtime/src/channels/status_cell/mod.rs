@@ -3,7 +3,6 @@
 //! Pauses are logged from here too, so that the log and the status cannot disagree.
 
 mod flapping;
-mod rate_meter;
 mod traffic;
 
 pub(super) use traffic::ConnectionReport;

@@ -1,10 +1,10 @@
 //! The part of a channel's status that shows how messages are moving on its connection.
 
-use super::rate_meter::RateMeter;
 use std::time::Instant;
 use xmitq_channel::{Condition, Progress, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Priority;
+use xmitq_core::rate_meter::RateMeter;
 use xmitq_core::wire::TrafficLimits;
 use xmitq_core::wire::status::ChannelStatus;
 use xmitq_platform::wall_clock;

@@ -12,10 +12,10 @@ pub struct BenchArgs {
     /// The benchmark to run
     #[arg(value_enum, default_value = "drain")]
     pub measure: Measure,
-    /// The size of each message body, such as 256 or 2KiB [default: depends on the benchmark]
+    /// The size of each message body or file, such as 256 or 2KiB [default: depends on the benchmark]
     #[arg(long, value_parser = body_size)]
     pub size: Option<usize>,
-    /// The number of messages in each run [default: depends on the benchmark]
+    /// The number of messages or files in each run [default: depends on the benchmark]
     #[arg(long, value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     pub count: Option<u64>,
     /// A folder on the disk that you want to measure; the disk needs space for two copies of the
@@ -92,6 +92,9 @@ pub enum Measure {
     Partners,
     /// The time to transfer a very large message, while another channel carries small messages
     Large,
+    /// How fast one file of 1 GiB, and then 10,000 small files, move from folder to folder,
+    /// compared with `rsync --fsync`
+    Files,
     /// Bad links. Measures an urgent message behind large ones on a slow link, the bytes that a
     /// large message needs on a link that is often cut, how closely `max_rate` holds, and the bytes
     /// that an idle channel sends
@@ -126,6 +129,9 @@ pub fn check_options(args: &BenchArgs) -> Outcome {
             "this benchmark uses no channel; omit `--set`, `--set-sender` and `--set-receiver`",
         ));
     }
+    if args.measure != Measure::Files && args.size.is_some_and(|size| size > MAX_BODY) {
+        return Err(ExitStatus::Usage.because("`--size` can be at most 100MiB for a message"));
+    }
     let with_postgres = [Measure::Drain, Measure::Flow, Measure::Callers, Measure::Latency];
     if args.postgres.is_some() && !with_postgres.contains(&args.measure) {
         return Err(ExitStatus::Usage
@@ -145,8 +151,8 @@ fn body_size(text: &str) -> Result<usize, String> {
     let bytes = text.parse::<bytesize::ByteSize>().ok();
     bytes
         .and_then(|bytes| usize::try_from(bytes.as_u64()).ok())
-        .filter(|bytes| (1..=MAX_BODY).contains(bytes))
-        .ok_or("expected a size from 1 byte to 100MiB, such as 256 or 2KiB".into())
+        .filter(|bytes| *bytes > 0)
+        .ok_or("expected a size of at least 1 byte, such as 256 or 2KiB".into())
 }
 
 fn parse_time(text: &str, most_seconds: u64) -> Result<Duration, String> {

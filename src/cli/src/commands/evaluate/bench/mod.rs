@@ -7,6 +7,7 @@ mod baseline;
 mod callers;
 mod drain;
 mod exits;
+mod files;
 mod flow;
 mod idle;
 mod large;
@@ -31,6 +32,7 @@ use args::{Measure, check_options};
 
 use report::Case;
 use setup::BenchSetup;
+use workload::Workload;
 
 use std::time::Duration;
 
@@ -56,6 +58,7 @@ pub fn run(args: &BenchArgs) -> Outcome {
         Measure::Idle => vec![idle::cases(&setup, args.time.unwrap_or(time))],
         Measure::Partners => vec![partners::cases(&setup, args.partners.unwrap_or(1000))],
         Measure::Large => vec![large::cases(&setup)],
+        Measure::Files => files::cases(&setup),
         Measure::Link => vec![link::cases(&setup, args.time.unwrap_or(2 * time))],
         Measure::Exits => vec![exits::cases(&setup, &args.case)?],
         Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
@@ -69,7 +72,9 @@ pub fn run(args: &BenchArgs) -> Outcome {
     ));
     let measure = |cases: &Vec<Case>| {
         if let Some(case) = cases.last() {
-            drain::check_settings(&setup, case.workload)?;
+            // A file is not one message, so its size needs no other settings.
+            let size = if args.measure == Measure::Files { 1 } else { case.workload.size };
+            drain::check_settings(&setup, Workload { size, ..case.workload })?;
         }
         report::compare(&value_name(args.measure), cases, args.runs, args.json)
     };

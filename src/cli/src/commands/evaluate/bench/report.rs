@@ -8,12 +8,15 @@ use std::time::Duration;
 use xmitq_core::message::json;
 use xmitq_core::message::text::{count, size};
 
-/// Cases that have this figure are compared with the first of them.
+/// Cases that have one of these figures are compared with the first of them.
 const RATE: &str = "messages_per_s";
+const FILE_RATE: &str = "files_per_s";
 
 pub struct Case<'a> {
     name: String,
     pub workload: Workload,
+    /// What the workload counts.
+    noun: &'static str,
     /// Text that follows the count of messages, where that count is not the total.
     count_suffix: &'static str,
     run: Box<dyn Fn() -> Outcome<Figures> + 'a>,
@@ -25,7 +28,17 @@ impl<'a> Case<'a> {
         workload: Workload,
         run: impl Fn() -> Outcome<Figures> + 'a,
     ) -> Self {
-        Self { name: name.to_string(), workload, count_suffix: "", run: Box::new(run) }
+        Self {
+            name: name.to_string(),
+            workload,
+            noun: "message",
+            count_suffix: "",
+            run: Box::new(run),
+        }
+    }
+
+    pub fn counting(self, noun: &'static str) -> Self {
+        Self { noun, ..self }
     }
 
     pub fn with_count_suffix(self, count_suffix: &'static str) -> Self {
@@ -63,6 +76,14 @@ impl Figures {
                 Unit::Ratio,
                 rate * size as f64 / 1e6,
             )
+            .time("seconds", "time taken", time)
+    }
+
+    pub fn from_file_rate(workload: Workload, time: Duration) -> Self {
+        let rate = workload.count as f64 / time.as_secs_f64();
+        Self::default()
+            .with(FILE_RATE, "files per second", Unit::Ratio, rate)
+            .with("mb_per_s", "MB per second", Unit::Ratio, rate * workload.size as f64 / 1e6)
             .time("seconds", "time taken", time)
     }
 
@@ -108,8 +129,11 @@ pub fn compare(measure: &str, cases: &[Case], runs: u16, json: bool) -> Outcome 
     let mut first = None;
     for (case, runs) in cases.iter().zip(&results) {
         let mut medians = medians(runs);
-        if let Some(rate) =
-            medians.0.iter().find(|figure| figure.key == RATE).map(|figure| figure.value)
+        if let Some(rate) = medians
+            .0
+            .iter()
+            .find(|figure| [RATE, FILE_RATE].contains(&&*figure.key))
+            .map(|figure| figure.value)
         {
             let &mut (name, base) = first.get_or_insert((&case.name, rate));
             let share = (*name != case.name).then_some(rate / base);
@@ -170,7 +194,7 @@ fn describe(case: &Case, medians: &Figures, runs: &[Figures]) -> Vec<String> {
         };
         format!("{:>12}  {label}{range}", unit.format_value(*value))
     };
-    let messages = count(case.workload.count, "message");
+    let messages = count(case.workload.count, case.noun);
     let each = size(case.workload.size);
     let heading = format!("{}: {messages} of {each}{}", case.name, case.count_suffix);
     [heading].into_iter().chain(medians.0.iter().map(row)).collect()

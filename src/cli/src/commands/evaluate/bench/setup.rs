@@ -89,6 +89,10 @@ impl BenchSetup {
         self.keys.iter().any(|keys| !keys.is_empty())
     }
 
+    pub fn has_user_workload(&self) -> bool {
+        self.size.is_some() || self.count.is_some()
+    }
+
     /// Returns a copy with these lines in place of the user's.
     pub fn with_keys_replaced(&self, sending: &str, receiving: &str) -> Outcome<Self> {
         Ok(Self {

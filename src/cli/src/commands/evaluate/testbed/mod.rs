@@ -36,6 +36,13 @@ pub fn check_interrupt() -> Outcome {
 
 /// Creates a folder in `parent`, with the files that `init` writes for these agents.
 pub fn folder(parent: &Path, specs: &[AgentSpec]) -> Outcome<TempDir> {
+    let dir = temporary_folder(parent)?;
+    init::write(dir.path(), specs)?;
+    Ok(dir)
+}
+
+/// Creates an empty folder in `parent`, which is removed even after Ctrl-C.
+pub fn temporary_folder(parent: &Path) -> Outcome<TempDir> {
     static WATCH: Once = Once::new();
     let mut watching = Ok(());
     WATCH.call_once(|| {
@@ -43,10 +50,8 @@ pub fn folder(parent: &Path, specs: &[AgentSpec]) -> Outcome<TempDir> {
         watching = signals::on_interrupt(interrupt).and(signals::on_hangup(interrupt))
     });
     watching?;
-    let dir = TempDir::with_prefix_in("xmitq-", parent)
-        .map_err(cannot(format_args!("create a temporary folder in {}", parent.display())))?;
-    init::write(dir.path(), specs)?;
-    Ok(dir)
+    TempDir::with_prefix_in("xmitq-", parent)
+        .map_err(cannot(format_args!("create a temporary folder in {}", parent.display())))
 }
 
 /// Finds a free port. Until it is dropped, the listener keeps another agent from getting that port.

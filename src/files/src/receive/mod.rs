@@ -1,0 +1,287 @@
+//! The worker that writes the files from one queue into its folder.
+//!
+//! Each turn has two commits. The first removes a batch of messages, once their bytes are synced in
+//! hidden files, and records which files are about to be renamed. The second records that those
+//! files have their names, and sends the receipts that let their senders delete them.
+
+mod inbox;
+mod records;
+mod sweep;
+mod turn;
+
+pub use sweep::sweep_daily;
+
+use crate::board::Report;
+use crate::disk::Hasher;
+use crate::protocol::{Arrival, Author, Receipt, Ticket, TransferId};
+use crate::session::{self, QueueSession, RecordPages};
+use crate::workers::Shared;
+use inbox::Inbox;
+use records::{Key, Partial, Settled};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+use tokio::sync::{mpsc, oneshot};
+use turn::{Changes, Turn};
+use xmitq_core::config::ReceiveFolder;
+use xmitq_core::message::{Envelope, Name};
+use xmitq_core::rate_meter::RateMeter;
+use xmitq_core::throttle::Throttle;
+use xmitq_core::wire::command::Delivery;
+use xmitq_core::wire::files::{FileState, FileTransfer};
+use xmitq_manager::{Checked, ServiceWork};
+use xmitq_runtime::Agent;
+
+/// While there are partial files or warnings, the worker looks at them this often.
+const TICK: Duration = Duration::from_secs(1);
+/// A warning about receipts ends after this long, if their sender has stopped asking.
+const WARNING_LIFETIME: Duration = Duration::from_secs(3600);
+/// Senders name themselves, so this bounds what they can add to the status.
+const MAX_RECEIPT_WARNINGS: usize = 20;
+
+pub struct CancelRequest {
+    pub id: TransferId,
+    pub user: String,
+    pub reply: oneshot::Sender<Vec<FileTransfer>>,
+}
+
+/// A partial file, with what is known about it only in memory.
+struct Incoming {
+    record: Partial,
+    /// After a restart this lags behind the file, and catches up a little in each turn.
+    hasher: Hasher,
+    rate: RateMeter,
+    /// The rename may have happened, in an earlier turn or before a restart.
+    may_be_placed: bool,
+}
+
+impl Incoming {
+    fn new(record: Partial) -> Self {
+        let may_be_placed = record.is_placing;
+        Self { record, hasher: Hasher::default(), rate: RateMeter::default(), may_be_placed }
+    }
+
+    fn is_behind(&self) -> bool {
+        !self.record.is_placing && self.hasher.len < self.record.received
+    }
+
+    fn row(&self, now: Instant) -> FileTransfer {
+        match self.rate.rate(now) {
+            0.0 => self.record.row(FileState::Waiting, None),
+            rate => self.record.row(FileState::Running, None).at_rate(rate),
+        }
+    }
+}
+
+struct Receiver<'a> {
+    agent: &'a Agent,
+    shared: &'a Shared,
+    folder: &'a ReceiveFolder,
+    session: QueueSession,
+    user: String,
+    partials: BTreeMap<Key, Incoming>,
+    /// Why the folder cannot be used, if it cannot.
+    folder_problem: Option<String>,
+    /// Why receipts for each of these agents were last refused, and when.
+    refused_receipts: BTreeMap<Name, (String, Instant)>,
+    log: Throttle,
+}
+
+pub fn worker_name(folder: &ReceiveFolder) -> String {
+    format!("receive files from queue {}", folder.queue)
+}
+
+pub async fn run(
+    agent: &Agent,
+    shared: &Shared,
+    folder: &ReceiveFolder,
+    requests: &mut mpsc::Receiver<CancelRequest>,
+) -> Checked<Infallible> {
+    let mut receiver = Receiver::open(agent, shared, folder).await?;
+    receiver.take_turn(Vec::new(), None).await?;
+    loop {
+        let pause = receiver.pause();
+        let (batch, request) = tokio::select! {
+            batch = receiver.session.next_batch() => (batch?, None),
+            Some(request) = requests.recv() => (Vec::new(), Some(request)),
+            () = tokio::time::sleep(pause) => (Vec::new(), None),
+        };
+        receiver.take_turn(batch, request.filter(|request| !request.reply.is_closed())).await?;
+    }
+}
+
+impl<'a> Receiver<'a> {
+    async fn open(
+        agent: &'a Agent,
+        shared: &'a Shared,
+        folder: &'a ReceiveFolder,
+    ) -> Checked<Self> {
+        let session = QueueSession::open(agent, &folder.queue).await?;
+        let mut partials = BTreeMap::new();
+        let mut pages = RecordPages::new(records::partial_prefix(&folder.queue));
+        while let Some(page) = pages.next(agent).await? {
+            for (_, value) in page {
+                let record: Partial = session::decode(&value)?;
+                partials.insert(Key::of(&record.ticket), Incoming::new(record));
+            }
+        }
+        let inbox = Inbox::open(folder, &agent.config());
+        // If the folder cannot be opened, the first turn warns of that.
+        if let Ok(Err(error)) = inbox.map(|inbox| inbox.discard_orphans(partials.keys())) {
+            tracing::warn!("cannot clean up partial files in {}: {error}", folder.root.display());
+        }
+        Ok(Self {
+            agent,
+            shared,
+            folder,
+            session,
+            user: xmitq_platform::folders::own_user(),
+            partials,
+            folder_problem: None,
+            refused_receipts: BTreeMap::new(),
+            log: Throttle::default(),
+        })
+    }
+
+    /// Returns how long the worker may wait for messages.
+    fn pause(&self) -> Duration {
+        let has_warning = self.folder_problem.is_some() || !self.refused_receipts.is_empty();
+        if self.folder_problem.is_none() && self.partials.values().any(Incoming::is_behind) {
+            Duration::ZERO
+        } else if has_warning || !self.partials.is_empty() {
+            TICK
+        } else {
+            Duration::MAX
+        }
+    }
+
+    async fn take_turn(&mut self, batch: Vec<Delivery>, cancel: Option<CancelRequest>) -> Checked {
+        let mut work = ServiceWork::default();
+        let arrivals = self.decode(batch, &mut work);
+        let settled = self.find_settled(&arrivals).await?;
+        let inbox = Inbox::open(self.folder, &self.agent.config());
+        let mut turn = Turn::new(self.agent, self.shared, self.folder, &inbox, settled);
+        let mut partials = std::mem::take(&mut self.partials);
+
+        for (arrival, from) in arrivals {
+            turn.handle(&mut partials, arrival, from);
+        }
+        let cancelled = cancel.as_ref().map(|cancel| turn.cancel_for_user(&mut partials, cancel));
+        turn.check_and_sync(&mut partials);
+        self.commit(turn.take_changes(&partials), work).await?;
+        turn.after_commit(&partials, &mut self.log);
+
+        let sync_problem = turn.place_files(&mut partials).err();
+        self.commit(turn.take_changes(&partials), ServiceWork::default()).await?;
+        turn.after_commit(&partials, &mut self.log);
+
+        self.partials = partials;
+        let problem = inbox.as_ref().err().or(sync_problem.as_ref());
+        self.folder_problem = problem.map(|error| {
+            format!("cannot receive files into {}: {error}", self.folder.root.display())
+        });
+        self.report();
+        if let Some((request, cancelled)) = cancel.zip(cancelled) {
+            let _ = request.reply.send(cancelled);
+        }
+        Ok(())
+    }
+
+    /// Returns the requests, each with the agent that it is from. Other messages become dead
+    /// letters.
+    fn decode(&mut self, batch: Vec<Delivery>, work: &mut ServiceWork) -> Vec<(Arrival, Name)> {
+        let mut arrivals = Vec::new();
+        for Delivery { n, message, .. } in batch {
+            match Arrival::decode(&message.content) {
+                Ok(arrival) => {
+                    work.leases.push(n);
+                    arrivals.push((arrival, self.origin(&message.envelope)));
+                }
+                Err(why) => {
+                    let queue = &self.folder.queue;
+                    let why = format!("a folder receives the messages on {queue}, but {why}");
+                    self.log.warn(&format!("a message has become a dead letter: {why}"));
+                    self.shared.board().count_failure();
+                    work.rejected.push((n, why));
+                }
+            }
+        }
+        arrivals
+    }
+
+    /// Follows the message's route backwards for as long as each agent is a trusted relay.
+    fn origin(&self, envelope: &Envelope) -> Name {
+        let Some(mut origin) = envelope.received_from.as_ref() else {
+            return self.agent.name.clone();
+        };
+        for earlier in envelope.forwarded_for.iter().rev() {
+            if !self.folder.relays.iter().any(|relay| relay.matches(origin)) {
+                break;
+            }
+            origin = earlier;
+        }
+        origin.clone()
+    }
+
+    async fn find_settled(&self, arrivals: &[(Arrival, Name)]) -> Checked<BTreeMap<Key, Settled>> {
+        let keys = arrivals.iter().map(|(arrival, _)| Key::of(&arrival.ticket));
+        let unknown = keys.filter(|key| !self.partials.contains_key(key));
+        let by_record: BTreeMap<_, _> = unknown.map(|key| (key.settled_record(), key)).collect();
+        let found = session::find_records(self.agent, by_record.keys().cloned().collect()).await?;
+        found
+            .iter()
+            .map(|(record, value)| Ok((by_record[record], session::decode(value)?)))
+            .collect()
+    }
+
+    /// Commits `work` with the records and the receipts. A receipt that is refused is dropped, since
+    /// it must not hold up other senders' files, and its sender will ask again.
+    async fn commit(&mut self, changes: Changes, mut work: ServiceWork) -> Checked {
+        let Changes { records, receipts } = changes;
+        work.records = records;
+        let has_work =
+            !(work.records.is_empty() && work.leases.is_empty() && work.rejected.is_empty());
+        if !has_work && receipts.is_empty() {
+            return Ok(());
+        }
+        let author = Author { agent: &self.agent.name, user: &self.user };
+        let mut by_sender = BTreeMap::<Name, ServiceWork>::new();
+        for (ticket, (to, receipt)) in receipts {
+            let put = receipt.put(ticket, &to, author);
+            by_sender.entry(to).or_default().puts.push(put);
+        }
+        // The records come first, so that no receipt can be stored without them.
+        let (senders, puts): (Vec<_>, Vec<_>) = by_sender.into_iter().unzip();
+        let commits = std::iter::once(work).chain(puts).collect();
+        let mut outcomes = self.session.commit_each(commits).await?.into_iter();
+        outcomes.next().transpose()?;
+        for (sender, outcome) in senders.into_iter().zip(outcomes) {
+            self.refused_receipts.remove(&sender);
+            let Err(refusal) = outcome else { continue };
+            let warning = format!("cannot confirm the files from {sender}: {}", refusal.detail);
+            self.log.warn(&warning);
+            if self.refused_receipts.len() < MAX_RECEIPT_WARNINGS {
+                self.refused_receipts.insert(sender, (warning, Instant::now()));
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self) {
+        let now = Instant::now();
+        self.refused_receipts.retain(|_, (_, time)| now - *time < WARNING_LIFETIME);
+        if let Some(problem) = &self.folder_problem {
+            self.log.warn(problem);
+        }
+        let about_receipts = self.refused_receipts.values().map(|(warning, _)| warning);
+        let report = Report {
+            transfers: self.partials.values().map(|incoming| incoming.row(now)).collect(),
+            warnings: self.folder_problem.iter().chain(about_receipts).cloned().collect(),
+            ..Report::default()
+        };
+        self.shared.board().post(&worker_name(self.folder), report);
+    }
+}
+
+/// The receipts of one commit, each with the agent that it goes to.
+type Receipts = BTreeMap<Ticket, (Name, Receipt)>;

@@ -1,0 +1,209 @@
+//! Reading a file that other programs may change or remove at any time.
+
+use crate::disk::{self, FolderId, Hasher, Sha256, Version};
+use crate::name::{BadName, FileName};
+use bytes::Bytes;
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use xmitq_platform::files::FileExt;
+use xmitq_platform::folders;
+
+/// A hash that is no longer wanted stops within this many bytes.
+const HASH_STEP: u64 = 64 << 20;
+/// A file whose permissions or links keep changing while it is hashed counts as changed.
+const HASH_TRIES: usize = 3;
+
+/// The file that a transfer sends.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub root: OsString,
+    root_id: FolderId,
+    pub name: FileName,
+    pub stamp: Stamp,
+    /// The file must belong to this account, because its user may send no other files.
+    owner: Option<Vec<u8>>,
+}
+
+/// While a file's stamp stays the same, so does its content. A different `version` makes it another
+/// file. If only the rest differs, as after `chmod`, its hash decides.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub version: Version,
+    pub inode: u64,
+    changed: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SourceError {
+    #[error("the file changed during its transfer")]
+    Changed,
+    #[error("the file has been removed")]
+    Gone,
+    #[error("a program still has the file open for writing")]
+    BeingWritten,
+    #[error(
+        "the file is missing, and its folder is not the one in which the transfer began; mount \
+         the folder again, or run `xmitq file cancel`"
+    )]
+    OtherFolder,
+    #[error(
+        "the agent cannot find such a file that belongs to you; a user without `admin = true` can \
+         send only their own files, and the agent must be able to read them"
+    )]
+    NotOwned,
+    #[error("the file cannot be sent: {0}")]
+    Unusable(String),
+}
+
+impl SourceError {
+    /// Whether the version that was being sent no longer exists.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Changed | Self::Gone)
+    }
+
+    /// Returns the cause without the words that say the file cannot be sent.
+    pub fn bare(&self) -> String {
+        match self {
+            Self::Unusable(why) => why.clone(),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl From<io::Error> for SourceError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Self::Gone,
+            ErrorKind::UnexpectedEof => Self::Changed,
+            ErrorKind::PermissionDenied => Self::Unusable(format!(
+                "{error}; give the agent's user, {}, access to the file and its folder",
+                folders::own_user()
+            )),
+            _ => Self::Unusable(error.to_string()),
+        }
+    }
+}
+
+impl From<BadName> for SourceError {
+    fn from(why: BadName) -> Self {
+        Self::Unusable(why.to_string())
+    }
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let metadata = Metadata::from_file(file)?;
+        let changed = folders::change_time(&file.metadata()?);
+        Ok(Self { version: Version::of(&metadata)?, inode: metadata.ino(), changed })
+    }
+}
+
+impl Source {
+    /// Checks that the file can be sent now. `may_be_open` is the answer to use if the system does
+    /// not say whether the file has a writer.
+    pub fn new(
+        root: &Path,
+        name: FileName,
+        owner: Option<Vec<u8>>,
+        may_be_open: bool,
+    ) -> Result<Self, SourceError> {
+        let location = name.locate()?;
+        let open = || {
+            let root = disk::open_root(root)?;
+            let folder = disk::open_subfolders(&root, &location.subfolders)?;
+            Ok((FolderId::of(&root)?, open_owned(&folder, &location.file, &owner)?))
+        };
+        let (root_id, file) = open().map_err(|error| hide_from_user(&owner, error))?;
+        if folders::is_open_for_writing(&file).unwrap_or(may_be_open) {
+            return Err(SourceError::BeingWritten);
+        }
+        Ok(Self { root: root.into(), root_id, name, stamp: Stamp::of(&file)?, owner })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stamp.version.size
+    }
+
+    /// Calls `action` with the folder that holds the file, and the file's name in it. A missing file
+    /// is [`SourceError::Gone`] only if the root is still the same folder.
+    pub fn in_folder<T>(
+        &self,
+        action: impl FnOnce(&Dir, &OsStr) -> Result<T, SourceError>,
+    ) -> Result<T, SourceError> {
+        let location = self.name.locate()?;
+        let root = disk::unless_missing(disk::open_root(self.root.as_ref()))?;
+        let root = root.ok_or(SourceError::OtherFolder)?;
+        let folder = disk::open_subfolders(&root, &location.subfolders).map_err(SourceError::from);
+        match folder.and_then(|folder| action(&folder, &location.file)) {
+            Err(SourceError::Gone) if FolderId::of(&root)? != self.root_id => {
+                Err(SourceError::OtherFolder)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Opens the file, if it is still the same version.
+    pub fn open(&self) -> Result<File, SourceError> {
+        let file = self.in_folder(|folder, name| open_owned(folder, name, &self.owner));
+        let file = file.map_err(|error| hide_from_user(&self.owner, error))?;
+        self.check(&file).map(|_| file)
+    }
+
+    /// Returns the file's stamp, if the file is still the same version.
+    pub fn check(&self, file: &File) -> Result<Stamp, SourceError> {
+        let stamp = Stamp::of(file)?;
+        if stamp.version == self.stamp.version { Ok(stamp) } else { Err(SourceError::Changed) }
+    }
+
+    /// Returns the bytes, and the stamp that the file had after they were read.
+    pub fn read(&self, offset: u64, len: usize) -> Result<(Bytes, Stamp), SourceError> {
+        let file = self.open()?;
+        let mut data = vec![0; len];
+        file.read_exact_at(&mut data, offset)?;
+        Ok((data.into(), self.check(&file)?))
+    }
+
+    /// Hashes the file while nothing changes it. A receiver accepts only content with this hash, so
+    /// it never gets a mixture of two versions.
+    pub fn hash(
+        &self,
+        file: &File,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<(Sha256, Stamp), SourceError> {
+        for _ in 0..HASH_TRIES {
+            let before = self.check(file)?;
+            let mut hasher = Hasher::default();
+            while hasher.len < self.size() {
+                if !is_wanted() {
+                    return Err(io::Error::from(ErrorKind::Interrupted).into());
+                }
+                hasher.read_to(file, self.size().min(hasher.len + HASH_STEP))?;
+                self.check(file)?;
+            }
+            if self.check(file)? == before {
+                return Ok((hasher.finish(), before));
+            }
+        }
+        Err(SourceError::Changed)
+    }
+}
+
+fn open_owned(folder: &Dir, name: &OsStr, owner: &Option<Vec<u8>>) -> Result<File, SourceError> {
+    let file = disk::open_file(folder, name, OpenOptions::new().read(true))?;
+    match owner {
+        Some(owner) if !folders::is_owned_by(&file.metadata()?, owner) => {
+            Err(SourceError::NotOwned)
+        }
+        _ => Ok(file),
+    }
+}
+
+/// A user who may send only its own files must not learn which other files exist.
+fn hide_from_user(owner: &Option<Vec<u8>>, error: SourceError) -> SourceError {
+    if owner.is_some() { SourceError::NotOwned } else { error }
+}
