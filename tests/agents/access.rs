@@ -176,6 +176,18 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
         run(app, line).fails(1, &["user 61001 does not have permission", "not_authorized"]);
     }
     assert_eq!(["INBOX", "PARIS", "DLQ"].map(|queue| pair.london.depth(queue)), [0, 1, 0]);
+
+    // The agent reads a file with its own rights, so it must not do so for just any user.
+    fs::write(dir.join("own"), "").unwrap();
+    fs::write(dir.join("roots"), "").unwrap();
+    std::os::unix::fs::chown(dir.join("own"), Some(app), None).unwrap();
+    run(app, "file send own --to INBOX@PARIS").fails(1, &["not_authorized"]);
+    run(app, "file send roots --to ORDERS@PARIS").fails(1, &["only their own files"]);
+    let own = run(app, "file send own --to ORDERS@PARIS").text();
+    let roots = run(0, "file send roots --to ORDERS@PARIS").text();
+    run(app, &format!("file cancel {}", &roots[..16])).fails(1, &["did not start this transfer"]);
+    run(app, &format!("file cancel {}", &own[..16])).ok();
+
     pair.london.append("context = true\nadmin = true");
     pair.london.reload();
     for line in needs_context.iter().chain(&needs_admin) {

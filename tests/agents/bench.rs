@@ -56,6 +56,18 @@ fn a_second_case_is_compared_with_the_first() {
 }
 
 #[test]
+fn files_are_compared_with_rsync_if_that_is_installed() {
+    let cases = cases("files --size 300KiB --count 3");
+    let (own, others) = cases.split_last().unwrap();
+    assert_eq!((&own["case"], &own["count"]), (&json!("xmitq"), &json!(3)));
+    assert!((figure(own, "files_per_s") * figure(own, "seconds") - 3.0).abs() < 1e-6, "{own}");
+    for rsync in others {
+        let share = figure(rsync, "seconds") / figure(own, "seconds");
+        assert!((figure(own, "share") / share - 1.0).abs() < 1e-6, "{own}");
+    }
+}
+
+#[test]
 fn latency_is_set_against_the_machines_own_syncs() {
     let [case] = &cases("latency --count 9")[..] else { panic!() };
     let floor = 2.0 * figure(case, "sync_s") + figure(case, "round_trip_s");

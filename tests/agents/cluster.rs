@@ -535,3 +535,21 @@ fn mistakes_in_the_table_are_named() {
         a.replace_config(&good);
     }
 }
+
+#[test]
+fn each_file_for_a_clustered_queue_arrives_whole_at_one_member() {
+    let (mut agents, _net) = cluster([0, 1, 1], NEVER_REROUTE);
+    for host in &agents[1..] {
+        host.append("[[folder]]\nreceive = 'WORK'\ninto = 'inbox'");
+    }
+    start_cluster(&mut agents);
+    let content = random_bytes(1, 600_000);
+    for number in 0..4 {
+        let name = format!("file{number}");
+        std::fs::write(agents[0].dir.join(&name), &content).unwrap();
+        agents[0].sh(&format!("file send {name} --to WORK --wait")).ok();
+        let copies =
+            agents.iter().flat_map(|host| std::fs::read(host.dir.join("inbox").join(&name)));
+        assert!(copies.collect::<Vec<_>>() == [&content[..]]);
+    }
+}

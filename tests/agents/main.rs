@@ -24,6 +24,7 @@ mod endurance;
 mod examples;
 mod exits;
 mod fan_out;
+mod files;
 mod frozen;
 mod hazards;
 mod http;

@@ -63,7 +63,12 @@ fn no_command_runs_a_confined_library_unconfined() {
     }
     assert_has(&london.sh("exit test library --text a --no-isolate").stderr, &["key is readable"]);
     london.append("[[queue]]\nname = 'not a name'");
-    assert_confined("exit list");
+    for mistake in ["", "this is not TOML"] {
+        london.append(mistake);
+        for line in ["exit list exits", "exit test exits/library.so --text a"] {
+            assert_confined(line);
+        }
+    }
 }
 
 #[test]

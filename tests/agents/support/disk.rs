@@ -1,4 +1,4 @@
-//! A file system of its own for an agent's data directory. It needs root.
+//! A file system of its own for one of an agent's folders. It needs root.
 
 use super::agent::Agent;
 use super::checks::{assert_root, until};
@@ -25,8 +25,14 @@ fn run(command: &mut Command) {
 impl Disk {
     /// Mounts a new ext4 image on the agent's data directory.
     pub fn new(agent: &Agent, mebibytes: u64) -> Self {
+        Self::at(agent, "data", mebibytes)
+    }
+
+    /// Mounts a new ext4 image on a folder in the agent's folder.
+    pub fn at(agent: &Agent, folder: &str, mebibytes: u64) -> Self {
         assert_root("to mount a disk");
-        let disk = Self { image: agent.dir.join("disk"), mount_point: agent.dir.join("data") };
+        let image = agent.dir.join(format!("{folder}.disk"));
+        let disk = Self { image, mount_point: agent.dir.join(folder) };
         File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
         // Root would otherwise have blocks that the free space does not count.
         run(Command::new("mkfs.ext4").args(["-q", "-b4096", "-m0"]).arg(&disk.image));
@@ -43,16 +49,25 @@ impl Disk {
     }
 
     /// Loses everything that was not synced, and kills the agent. The disk is then mounted again.
-    #[allow(unsafe_code)]
     pub fn cut_power(&self, agent: &mut Agent) {
-        let root = File::open(&self.mount_point).unwrap();
-        // SAFETY: `EXT4_IOC_SHUTDOWN` only reads one `u32` of flags, and the setter passes one.
-        unsafe { ioctl(root, Setter::<EXT4_IOC_SHUTDOWN, _>::new(NO_LOG_FLUSH)) }.unwrap();
+        Self::cut_power_of_all(std::slice::from_ref(self), agent);
+    }
+
+    /// Does as [`Disk::cut_power`] for an agent that has several disks.
+    #[allow(unsafe_code)]
+    pub fn cut_power_of_all(disks: &[Self], agent: &mut Agent) {
+        for disk in disks {
+            let root = File::open(&disk.mount_point).unwrap();
+            // SAFETY: `EXT4_IOC_SHUTDOWN` only reads one `u32` of flags, and the setter passes one.
+            unsafe { ioctl(root, Setter::<EXT4_IOC_SHUTDOWN, _>::new(NO_LOG_FLUSH)) }.unwrap();
+        }
         agent.kill();
-        let unmount =
-            || Command::new("umount").arg(&self.mount_point).output().unwrap().status.success();
-        until("no client has the disk open", unmount);
-        self.mount();
+        for disk in disks {
+            let unmount =
+                || Command::new("umount").arg(&disk.mount_point).output().unwrap().status.success();
+            until("no client has the disk open", unmount);
+            disk.mount();
+        }
     }
 
     /// Allocates every free block to a filler file.
