@@ -105,6 +105,25 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
 
 #[test]
 #[ignore = "needs root: run tests/disks"]
+fn the_database_can_still_grow_while_another_program_takes_every_free_block() {
+    let mut pair = Pair::new();
+    let disk = Disk::new(&pair.london, 256);
+    let london = &mut pair.london;
+    london.start();
+    std::fs::write(london.dir.join("file"), "").unwrap();
+    for number in 0..40 {
+        disk.fill();
+        london.run(&["subscription", "add", &format!("s{number}"), &"t".repeat(900)]).ok();
+        if number % 10 == 9 {
+            london.restart();
+        }
+    }
+    london.sh("file send file --to FILES@PARIS").fails(1, &["disk_full"]);
+    assert_full_and_working(london);
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
 fn a_receiver_with_not_a_block_free_pauses_and_still_sends_and_is_read() {
     let pair = Pair::new();
     let disk = Disk::new(&pair.paris, 256);

@@ -109,6 +109,7 @@ impl SqliteStore {
             self.witness.write(self.id, self.commits)?;
             self.files.clear_unused()?;
         }
+        self.reserve.take_back();
         self.failed = false;
         Ok(())
     }
@@ -126,6 +127,7 @@ impl SqliteStore {
 /// Whatever cannot be written back here is recovered when the store is next opened.
 impl Drop for SqliteStore {
     fn drop(&mut self) {
+        let _ = self.reserve.lend();
         if !self.failed && !self.journal.is_empty() {
             let _ = self.commit_database();
         }

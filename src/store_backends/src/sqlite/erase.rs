@@ -42,6 +42,7 @@ impl Residue {
 impl SqliteStore {
     pub(super) fn erase_step(&mut self) -> DbResult<bool> {
         self.reserve.adjust()?;
+        self.reserve.take_back();
         // A backup still needs what has been removed since it began, and a full disk may have no
         // room even for overwriting.
         if self.files.is_pinned() || !self.reserve.is_held() {

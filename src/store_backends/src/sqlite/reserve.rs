@@ -13,6 +13,8 @@ pub const LOG_SIZE: u64 = 16 << 20;
 const SPARE_SIZE: u64 = 10 << 20;
 /// This much is kept even on a full disk, for the files that a start creates.
 const STARTUP_SIZE: u64 = 256 << 10;
+/// The log leaves this much of the free space to the database.
+const WORKING_SIZE: u64 = 1 << 20;
 
 pub struct Reserve {
     dir: PathBuf,
@@ -40,22 +42,40 @@ impl Reserve {
         self.is_held
     }
 
-    /// Takes or releases the reserve, depending on the free space. Call this before each commit,
-    /// once the log exists.
+    /// Takes the reserve if the disk has room, and otherwise lends it out until
+    /// [`Reserve::take_back`]. Call this before each commit, once the log exists.
     pub fn adjust(&mut self) -> Result<()> {
-        let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
-        if !self.is_held {
-            self.preallocate_log(LOG_SIZE.min(free));
+        self.is_held &= self.free_space() >= SPARE_SIZE;
+        if self.is_held {
+            return Ok(());
         }
-        if !self.is_held && free > 4 * SPARE_SIZE {
+        self.lend()?;
+        let free = self.free_space();
+        self.preallocate_log(LOG_SIZE.min(free.saturating_sub(WORKING_SIZE)));
+        if free > 4 * SPARE_SIZE {
             self.is_held = true;
             preallocate(&self.spare, SPARE_SIZE);
-        } else if self.is_held && free < SPARE_SIZE {
-            self.is_held = false;
-            self.spare.set_len(0).map_err(io_error_at(self.dir.join("reserve")))?;
-            preallocate(&self.spare, STARTUP_SIZE);
         }
         Ok(())
+    }
+
+    /// Frees the spare space for the store's own writes.
+    pub fn lend(&self) -> Result<()> {
+        self.spare.set_len(0).map_err(io_error_at(self.dir.join("reserve")))?;
+        preallocate(&self.spare, STARTUP_SIZE);
+        Ok(())
+    }
+
+    /// Holds again what a commit has not used. Otherwise the program that is filling the disk would
+    /// take it, and the database could never grow by another page.
+    pub fn take_back(&self) {
+        if !self.is_held {
+            preallocate(&self.spare, SPARE_SIZE);
+        }
+    }
+
+    fn free_space(&self) -> u64 {
+        fs4::available_space(&self.dir).unwrap_or(u64::MAX)
     }
 
     /// Allocates space for the log. Opening and closing the log is safe, because SQLite has no
@@ -70,6 +90,6 @@ impl Reserve {
 /// Closing the database deletes its log, and the next start needs that room again.
 impl Drop for Reserve {
     fn drop(&mut self) {
-        preallocate(&self.spare, LOG_SIZE);
+        preallocate(&self.spare, LOG_SIZE + SPARE_SIZE);
     }
 }
