@@ -5,7 +5,7 @@ use crate::agent_args::AgentArgs;
 use crate::terminal::print_note;
 use std::path::Path;
 use std::sync::Arc;
-use xmitq_core::config::{Config, ExitDef, ExitPaths};
+use xmitq_core::config::{Config, ExitDef, ExitPaths, Location};
 use xmitq_exit_host::exits_with_hooks;
 
 /// What the agent's configuration says about the exits in a folder.
@@ -23,11 +23,12 @@ pub enum Configured {
 impl Configured {
     pub fn for_folder(agent: &AgentArgs, dir: &Path) -> Self {
         let real = |dir: &Path| dir.canonicalize().ok();
-        let agents_dir = agent.exits_dir().ok().flatten();
-        if agents_dir.is_none_or(|agents_dir| real(&agents_dir) != real(dir)) {
-            return Self::Nothing;
-        }
-        match Config::load(&agent.config) {
+        let loaded = match Config::locate_exits(&agent.config) {
+            Ok(agents_dir) if real(&agents_dir) != real(dir) => return Self::Nothing,
+            Err(_) if !agent.config.exists() || is_for_client(agent) => return Self::Nothing,
+            _ => Config::load(&agent.config),
+        };
+        match loaded {
             Ok(config) => Self::Known { paths: config.exit_paths.clone(), uses: uses(&config) },
             Err(error) => {
                 print_note(format_args!(
@@ -39,6 +40,10 @@ impl Configured {
             }
         }
     }
+}
+
+fn is_for_client(agent: &AgentArgs) -> bool {
+    matches!(Location::load(&agent.config, None), Ok(Location::Remote(_)))
 }
 
 /// Returns every entry that names an exit, including those for a pattern of partners.

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use xmitq_core::config::{
-    CertSubject, ChannelDef, Config, ConfigError, ExitDef, ExitDefs, ExitPaths,
+    CertSubject, ChannelDef, Config, ConfigError, ExitDef, ExitDefs, ExitPaths, Grants, Isolation,
 };
 use xmitq_core::exit_call::{ExitCall, ExitReply};
 use xmitq_core::message::Name;
@@ -41,6 +41,8 @@ pub struct TestedExit {
     pub paths: ExitPaths,
     /// The entry of a real channel whose `host` and `isolate` the test takes over.
     pub entry: Option<ExitDef>,
+    /// The agent's configuration cannot be read, so the exit may be one that it confines.
+    pub must_confine: bool,
 }
 
 impl Definition {
@@ -67,14 +69,16 @@ impl Definition {
         let mut paths = tested.paths.clone();
         paths.config_folders.extend(config.exit_paths.config_folders.clone());
         let mut def = Arc::unwrap_or_clone(config.channels.known.remove(0));
-        if let Some(entry) = &tested.entry {
-            let ExitDefs { security, message, segment, retry } = &mut def.exits;
-            let segment = segment.iter_mut().map(|(_, exit)| exit);
-            for exit in segment.chain(security).chain(message).chain(retry) {
+        let ExitDefs { security, message, segment, retry } = &mut def.exits;
+        let segment = segment.iter_mut().map(|(_, exit)| exit);
+        for exit in segment.chain(security).chain(message).chain(retry) {
+            if let Some(entry) = &tested.entry {
                 exit.host = entry.host.clone();
                 exit.isolate = entry.isolate.clone();
                 // The paths in `host` are relative to the entry's file.
                 exit.place = entry.place.clone();
+            } else if tested.must_confine {
+                exit.isolate.get_or_insert(Isolation::Sandbox(Grants::default()));
             }
         }
         Ok(Self { def: Arc::new(def), paths: Arc::new(paths) })

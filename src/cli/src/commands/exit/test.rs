@@ -12,7 +12,7 @@ use xmitq_core::config::{
     ConfigError, DEFAULT_MAX_MESSAGE_SIZE, ExitDef, ExitPaths, Isolation, is_exit_name,
 };
 use xmitq_core::message::Name;
-use xmitq_exit_host::{ExitQuery, Language, Module};
+use xmitq_exit_host::{ExitQuery, Language, Module, can_confine, is_reserved_name};
 use xmitq_platform::library::SUFFIX;
 
 pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
@@ -109,8 +109,13 @@ fn with_agents_entry(
     name: String,
     place: ExitPaths,
 ) -> TestedExit {
-    let Configured::Known { paths, uses } = Configured::for_folder(agent, &place.dir) else {
-        return TestedExit { name, paths: place, entry: None };
+    let (paths, uses) = match Configured::for_folder(agent, &place.dir) {
+        Configured::Known { paths, uses } => (paths, uses),
+        other => {
+            let may_be_confined = matches!(other, Configured::Unknown) && can_confine();
+            let must_confine = may_be_confined && !is_reserved_name(&name);
+            return TestedExit { name, paths: place, entry: None, must_confine };
+        }
     };
     let has_options = args.isolate.is_some() || args.no_isolate || !args.host.is_empty();
     let says_how_to_run = |def: &ExitDef| {
@@ -119,7 +124,8 @@ fn with_agents_entry(
     };
     let entry = uses.into_iter().find(says_how_to_run).filter(|_| !has_options);
     let ExitPaths { dir, only_file, .. } = place;
-    TestedExit { name, paths: ExitPaths { dir, only_file, ..ExitPaths::clone(&paths) }, entry }
+    let paths = ExitPaths { dir, only_file, ..ExitPaths::clone(&paths) };
+    TestedExit { name, paths, entry, must_confine: false }
 }
 
 /// Loads the exit as the test will run it, in order to learn its kinds.
