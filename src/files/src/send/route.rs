@@ -2,13 +2,15 @@
 
 use super::{Event, Sender};
 use crate::protocol::Request;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use xmitq_core::config::Queues;
 use xmitq_core::message::text::{clipped, duration};
 use xmitq_core::message::{Address, Name, Reason, Refusal};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::Probe;
-use xmitq_manager::{Checked, OperatorRequest};
+use xmitq_manager::{Checked, OperatorRequest, Route};
 use xmitq_runtime::Agent;
 use xmitq_runtime::channels::route::trace;
 
@@ -17,39 +19,50 @@ const UNEXPLAINED_SILENCE: Duration = Duration::from_secs(10 * 60);
 
 /// Returns one fixed address for each queue that must get a file.
 pub async fn resolve(agent: &Agent, addresses: &[Address]) -> Checked<Arc<[Address]>> {
+    let config = agent.config();
     let mut by_destination = BTreeMap::new();
     for to in addresses {
         let request = |reply| OperatorRequest::Trace { to: to.clone(), from: None, reply };
-        let mut hosts = BTreeMap::<Name, Vec<(Address, f64)>>::new();
-        for route in agent.store.ask(request).await? {
-            let target = route.target;
-            let destination = target.destination().or_manager(&agent.name);
-            if let Some(share) = route.share {
-                hosts.entry(destination.queue.clone()).or_default().push((destination, share));
-                continue;
+        let mut hosts_by_queue = BTreeMap::<Name, Vec<(Address, f64)>>::new();
+        for Route { target, share, obstacle } in agent.store.ask(request).await? {
+            // The records of new transfers would use up the store's last reserve.
+            if let Some(why) = obstacle.filter(|why| why.reason == Reason::DiskFull) {
+                return Err(why);
             }
-            // A remote queue may name a transmission queue that its destination alone would not
-            // lead to. Its own name then stands for the destination.
-            let queues = &agent.config().queues;
-            let is_direct = queues.resolve(&destination).is_ok_and(|direct| {
-                matches!(&direct[..], [only] if (&only.queue, &only.onward) == (&target.queue, &target.onward))
-            });
-            let address = match target.via.last() {
-                _ if is_direct => destination.clone(),
-                Some(last) if queues.resolve(&last.clone().into()).is_ok() => last.clone().into(),
-                // The last name is an alias for an agent.
-                Some(last) => Address::new(destination.queue.clone(), last.clone()),
-                None => to.clone(),
-            };
-            by_destination.insert(destination, address);
+            let destination = target.destination().or_manager(&agent.name);
+            match share {
+                Some(share) => {
+                    let hosts = hosts_by_queue.entry(destination.queue.clone()).or_default();
+                    hosts.push((destination, share));
+                }
+                None => {
+                    drop(by_destination.insert(destination, address_of(&config.queues, &target)))
+                }
+            }
         }
-        by_destination
-            .extend(hosts.values().filter_map(|hosts| choose(hosts)).map(|to| (to.clone(), to)));
+        let chosen = hosts_by_queue.values().filter_map(|hosts| choose(hosts));
+        by_destination.extend(chosen.map(|host| (host.clone(), host)));
     }
     if by_destination.is_empty() {
         return Err(Reason::UnknownQueue.because("the file has no destination"));
     }
-    Ok(BTreeSet::from_iter(by_destination.into_values()).into_iter().collect())
+    Ok(by_destination.into_values().collect())
+}
+
+/// Returns an address that leads to just this target. That is its destination, unless a remote queue
+/// has chosen a transmission queue that the destination alone would not lead to.
+fn address_of(queues: &Queues, target: &Target) -> Address {
+    let destination = target.destination().or_manager(&queues.manager);
+    let leads_there = |address: &Address| match queues.resolve(address).as_deref() {
+        Ok([only]) => (&only.queue, &only.onward) == (&target.queue, &target.onward),
+        _ => false,
+    };
+    // The last definition on the way names either a queue or an agent.
+    let through_last = target.via.last().into_iter().flat_map(|last| {
+        [last.clone().into(), Address::new(destination.queue.clone(), last.clone())]
+    });
+    let found = std::iter::once(destination.clone()).chain(through_last).find(leads_there);
+    found.unwrap_or(destination)
 }
 
 /// All parts of a file must reach one member of a cluster, so that is chosen here, by its share.

@@ -51,6 +51,12 @@ pub fn set_folder_mode(parent: impl AsFd, name: &OsStr, file_mode: u32) -> io::R
     set_mode(&folder, mode | inherited).or_else(|_| set_mode(&folder, mode))
 }
 
+/// Frees the memory that caches a file's synced content.
+pub fn drop_cache(_file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
+}
+
 /// Renames a file in one step that fails if the new name is taken. Returns `None` if the file
 /// system has no such step.
 #[cfg(any(target_os = "linux", target_os = "macos"))]

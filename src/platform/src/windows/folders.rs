@@ -45,6 +45,9 @@ pub fn set_folder_mode(_: impl AsHandle, _: &OsStr, _: u32) -> io::Result<()> {
     Ok(())
 }
 
+/// This does nothing, because it is implemented only for Linux.
+pub fn drop_cache(_: &File) {}
+
 /// This is not implemented for Windows.
 pub fn rename_exclusively(
     _: impl AsHandle,
