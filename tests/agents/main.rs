@@ -1,7 +1,7 @@
 //! Tests that use the real binary, real sockets and really loaded libraries.
 //!
-//! [`support`] explains how to write one. Tests that need root are ignored, and `tests/disks` runs
-//! them.
+//! [`support`] explains how to write one. Tests that need root or are slow are ignored, and
+//! `tests/disks` runs them.
 
 mod access;
 mod amqp;

@@ -11,7 +11,7 @@ type Names = BTreeSet<String>;
 
 /// Each kind of table in a configuration: a file in which `KEY` stands in such a table, and the
 /// sections of the reference that list its keys.
-const TABLES: [(&str, &[&str]); 16] = [
+const TABLES: [(&str, &[&str]); 17] = [
     ("KEY", &["top-level-keys"]),
     ("[tls]\nKEY", &["tls"]),
     ("[[queue]]\nKEY", &["queue"]),
@@ -34,6 +34,7 @@ const TABLES: [(&str, &[&str]); 16] = [
     ("[http]\nKEY", &["amqp-and-http", "keys-for-http-only"]),
     ("[topics]\nKEY", &["topics"]),
     ("[[subscription]]\nKEY", &["subscription"]),
+    ("[[folder]]\nKEY", &["keys-for-a-folder-that-sends", "keys-for-a-folder-that-receives"]),
     ("[store]\nKEY", &["store"]),
     ("[store]\npostgres = { KEY }", &["secrets"]),
     ("[cluster]\nKEY", &["cluster"]),

@@ -218,13 +218,22 @@ impl<'a> Turn<'a> {
         let Ok(inbox) = self.inbox else { return };
         let oldest = wall_clock().saturating_sub(ABANDONED_AFTER.as_millis() as u64);
         let mut budget = CATCH_UP_BYTES;
+        let mut unchecked_names = BTreeSet::new();
         for key in keys_where(partials, |incoming| !incoming.record.is_placing) {
             let Some(incoming) = partials.get_mut(&key) else { continue };
+            // A newer version waits for an older one that is whole and still being hashed, or the
+            // older one would replace it.
+            let name = (incoming.record.from.clone(), incoming.record.name.clone());
+            if unchecked_names.contains(&name) {
+                continue;
+            }
             if incoming.record.touched < oldest {
                 let cause = format!("nothing more arrived for {}", duration(ABANDONED_AFTER));
                 self.end(partials, key, Receipt::Lost, cause);
             } else if let Err(error) = self.check(inbox, &key, incoming, &mut budget) {
                 self.fail(partials, key, &error);
+            } else if incoming.record.sha256.is_some() && !incoming.record.is_placing {
+                unchecked_names.insert(name);
             }
         }
         let unsynced: Vec<_> = self.unsynced.iter().copied().collect();
