@@ -50,30 +50,39 @@ impl QueueSession {
             self.is_inhibited = false;
             tokio::time::sleep(INHIBITED_RETRY_DELAY).await;
         }
-        if !self.is_get_waiting {
-            self.is_get_waiting = true;
-            let reply = self.session.reply_as(|batch| batch);
-            let wait = Duration::MAX;
-            self.session.send(ClientRequest::Get { reader: READER, limit: BATCH, wait, reply });
-        }
+        self.request_batch();
         let batch = self.session.next().await?;
         self.is_get_waiting = false;
         self.is_inhibited = batch.as_ref().is_err_and(|why| why.reason == Reason::GetInhibited);
         if self.is_inhibited { Ok(Vec::new()) } else { batch }
     }
 
-    /// Makes the commits in order, and returns the outcome of each. They usually share one sync.
-    /// The call itself fails only if the store has closed, and the outcomes are then unknown.
-    pub async fn commit_each(&mut self, commits: Vec<ServiceWork>) -> Checked<Vec<Checked>> {
-        let mut replies = Vec::new();
-        for work in commits {
+    /// Has the store read the next batch while the caller works on this one.
+    pub fn request_batch(&mut self) {
+        if !self.is_get_waiting && !self.is_inhibited {
+            self.is_get_waiting = true;
+            let reply = self.session.reply_as(|batch| batch);
+            let wait = Duration::MAX;
+            self.session.send(ClientRequest::Get { reader: READER, limit: BATCH, wait, reply });
+        }
+    }
+
+    /// Starts the commits, which the store makes in order. They usually share one sync.
+    pub fn start_commits(&self, commits: impl IntoIterator<Item = ServiceWork>) -> PendingCommits {
+        let start = |work| {
             let (sender, receiver) = oneshot::channel();
             let reply = Reply::new(|outcome| drop(sender.send(outcome)));
             self.session.send(ClientRequest::CommitWithRecords { work: Box::new(work), reply });
-            replies.push(receiver);
-        }
+            receiver
+        };
+        PendingCommits(commits.into_iter().map(start).collect())
+    }
+
+    /// Returns the outcome of each commit. The call itself fails only if the store has closed, and
+    /// the outcomes are then unknown.
+    pub async fn finish_commits(&mut self, pending: PendingCommits) -> Checked<Vec<Checked>> {
         let mut outcomes = Vec::new();
-        for reply in replies {
+        for reply in pending.0 {
             let closed = || Reason::StoreUnavailable.because("the store has closed");
             tokio::select! {
                 biased;
@@ -84,6 +93,8 @@ impl QueueSession {
         Ok(outcomes)
     }
 }
+
+pub struct PendingCommits(Vec<oneshot::Receiver<Checked>>);
 
 /// A record's key, and its value as JSON.
 pub type Record = (Vec<u8>, bytes::Bytes);

@@ -21,7 +21,7 @@ pub fn apply_example(folder: &Path, example: &str) {
         match (config.get_mut(&key), value) {
             (Some(Value::Array(tables)), Value::Array(new)) if new.iter().all(Value::is_table) => {
                 let keys = ["name", "user", "send", "receive"];
-let identity = |table: &Value| keys.iter().find_map(|key| table.get(key)).cloned();
+                let identity = |table: &Value| keys.iter().find_map(|key| table.get(key)).cloned();
                 tables.retain(|old| new.iter().all(|table| identity(table) != identity(old)));
                 tables.extend(new);
             }

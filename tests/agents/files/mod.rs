@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 
 /// A file of this size has several chunks, and is larger than the window of a silent destination.
 const LARGE: usize = 3 << 20;
+/// A sender puts four chunks before it needs a receipt, and they hold this many bytes.
+const FIRST_WINDOW: usize = 4 * (252 << 10);
 
 /// Makes a pair in which LONDON's `outbox` goes to PARIS's `inbox`, and starts neither agent.
 /// `sending` and `receiving` are more keys for the two folders.

@@ -145,7 +145,9 @@ fn a_partial_file_is_checked_after_a_restart_and_orphans_are_removed() {
     let large = random_bytes(1, LARGE);
     pair.london.place("outbox/large", &large);
     pair = pair.started();
-    until("a part is stored", || pair.paris.transfers().iter().any(|row| row["bytes"] == 1 << 20));
+    until("a part is stored", || {
+        pair.paris.transfers().iter().any(|row| row["bytes"] == FIRST_WINDOW)
+    });
     pair.paris.kill();
     let partial = files_below(&pair.paris.dir.join("inbox")).remove(0);
     assert!(is_hidden(&partial));
@@ -169,7 +171,7 @@ fn a_partial_file_is_removed_after_a_week_or_with_its_folder() {
         pair.london.place("outbox/large", random_bytes(1, LARGE));
         let pair = pair.started();
         until("a part is stored", || {
-            pair.paris.transfers().iter().any(|row| row["bytes"] == 1 << 20)
+            pair.paris.transfers().iter().any(|row| row["bytes"] == FIRST_WINDOW)
         });
         if removes_folder {
             pair.paris.edit("[[folder]]\nreceive = 'FILES'\ninto = 'inbox'", "");

@@ -15,15 +15,12 @@ use xmitq_core::message::Name;
 use xmitq_core::message::text::size;
 use xmitq_core::wire::files::WORKING_PREFIX;
 use xmitq_platform::files::device;
-use xmitq_platform::folders::drop_cache;
 
 /// Files leave this much free on the store's disk. With less than half of it, the store would pause
 /// every channel.
 const STORE_RESERVE: u64 = 128 << 20;
 /// Syncs that run together share the work of the file system's journal and of the drive.
 const SYNC_THREADS: usize = 16;
-/// A larger file is not left in the system's cache, where it would push out other programs' data.
-const MAX_CACHED_SIZE: u64 = 16 << 20;
 
 /// The names of one folder's hidden files. They differ from those of any other agent or queue that
 /// uses the same folder, and do not reveal the token.
@@ -126,7 +123,8 @@ impl<'a> Inbox<'a> {
 
     /// Syncs the hidden files, and returns those that failed.
     pub fn sync_files(&self, keys: &[Key]) -> Vec<(Key, io::Error)> {
-        let sync = |key: &Key| Some((*key, self.sync_file(key).err()?));
+        let sync =
+            |key: &Key| Some((*key, self.reopen(key).and_then(|file| file.sync_all()).err()?));
         let sync_share = |share: &[Key]| share.iter().filter_map(sync).collect::<Vec<_>>();
         let mut shares = keys.chunks(keys.len().div_ceil(SYNC_THREADS).max(1));
         let own_share = shares.next().unwrap_or_default();
@@ -144,15 +142,6 @@ impl<'a> Inbox<'a> {
             }
             failures
         })
-    }
-
-    fn sync_file(&self, key: &Key) -> io::Result<()> {
-        let file = self.reopen(key)?;
-        file.sync_all()?;
-        if file.metadata()?.len() > MAX_CACHED_SIZE {
-            drop_cache(&file);
-        }
-        Ok(())
     }
 
     /// Gives the hidden file its name, and returns its path.

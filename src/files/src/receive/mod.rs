@@ -13,8 +13,8 @@ pub use sweep::sweep_daily;
 
 use crate::board::Report;
 use crate::disk::Hasher;
-use crate::protocol::{Arrival, Author, Receipt, Ticket, TransferId};
-use crate::session::{self, QueueSession, RecordPages};
+use crate::protocol::{Arrival, Author, Chunk, Receipt, Ticket, TransferId};
+use crate::session::{self, PendingCommits, QueueSession, RecordPages};
 use crate::workers::Shared;
 use inbox::Inbox;
 use records::{Key, Partial, Settled};
@@ -50,6 +50,8 @@ struct Incoming {
     record: Partial,
     /// After a restart this lags behind the file, and catches up a little in each turn.
     hasher: Hasher,
+    /// These chunks have been written in this turn, and not yet hashed.
+    unhashed: Vec<Chunk>,
     rate: RateMeter,
     /// The rename may have happened, in an earlier turn or before a restart.
     may_be_placed: bool,
@@ -58,7 +60,13 @@ struct Incoming {
 impl Incoming {
     fn new(record: Partial) -> Self {
         let may_be_placed = record.is_placing;
-        Self { record, hasher: Hasher::default(), rate: RateMeter::default(), may_be_placed }
+        Self {
+            record,
+            hasher: Hasher::default(),
+            unhashed: Vec::new(),
+            rate: RateMeter::default(),
+            may_be_placed,
+        }
     }
 
     fn is_behind(&self) -> bool {
@@ -78,6 +86,8 @@ struct Receiver<'a> {
     shared: &'a Shared,
     folder: &'a ReceiveFolder,
     session: QueueSession,
+    /// The commit that is under way, and the agents that its receipts go to.
+    commit: Option<(PendingCommits, Vec<Name>)>,
     user: String,
     partials: BTreeMap<Key, Incoming>,
     /// Why the folder cannot be used, if it cannot.
@@ -135,6 +145,7 @@ impl<'a> Receiver<'a> {
             shared,
             folder,
             session,
+            commit: None,
             user: xmitq_platform::folders::own_user(),
             partials,
             folder_problem: None,
@@ -146,7 +157,9 @@ impl<'a> Receiver<'a> {
     /// Returns how long the worker may wait for messages.
     fn pause(&self) -> Duration {
         let has_warning = self.folder_problem.is_some() || !self.refused_receipts.is_empty();
-        if self.folder_problem.is_none() && self.partials.values().any(Incoming::is_behind) {
+        let can_hash =
+            self.folder_problem.is_none() && self.partials.values().any(Incoming::is_behind);
+        if can_hash || self.commit.is_some() {
             Duration::ZERO
         } else if has_warning || !self.partials.is_empty() {
             TICK
@@ -156,6 +169,7 @@ impl<'a> Receiver<'a> {
     }
 
     async fn take_turn(&mut self, batch: Vec<Delivery>, cancel: Option<CancelRequest>) -> Checked {
+        self.session.request_batch();
         let mut work = ServiceWork::default();
         let arrivals = self.decode(batch, &mut work);
         let settled = self.find_settled(&arrivals).await?;
@@ -168,12 +182,19 @@ impl<'a> Receiver<'a> {
         }
         let cancelled = cancel.as_ref().map(|cancel| turn.cancel_for_user(&mut partials, cancel));
         turn.check_and_sync(&mut partials);
-        self.commit(turn.take_changes(&partials), work).await?;
-        turn.after_commit(&partials, &mut self.log);
+        self.finish_commit().await?;
+        self.start_commit(turn.take_changes(&partials), work);
 
-        let sync_problem = turn.place_files(&mut partials).err();
-        self.commit(turn.take_changes(&partials), ServiceWork::default()).await?;
-        turn.after_commit(&partials, &mut self.log);
+        // A commit that only records progress may finish while the next batch is written.
+        let mut sync_problem = None;
+        if turn.has_more_than_progress(&partials) {
+            self.finish_commit().await?;
+            turn.after_commit(&partials, &mut self.log);
+            sync_problem = turn.place_files(&mut partials).err();
+            self.start_commit(turn.take_changes(&partials), ServiceWork::default());
+            self.finish_commit().await?;
+            turn.after_commit(&partials, &mut self.log);
+        }
 
         self.partials = partials;
         let problem = inbox.as_ref().err().or(sync_problem.as_ref());
@@ -234,15 +255,14 @@ impl<'a> Receiver<'a> {
             .collect()
     }
 
-    /// Commits `work` with the records and the receipts. A receipt that is refused is dropped, since
-    /// it must not hold up other senders' files, and its sender will ask again.
-    async fn commit(&mut self, changes: Changes, mut work: ServiceWork) -> Checked {
+    /// Starts to commit `work` with the records and the receipts.
+    fn start_commit(&mut self, changes: Changes, mut work: ServiceWork) {
         let Changes { records, receipts } = changes;
         work.records = records;
         let has_work =
             !(work.records.is_empty() && work.leases.is_empty() && work.rejected.is_empty());
         if !has_work && receipts.is_empty() {
-            return Ok(());
+            return;
         }
         let author = Author { agent: &self.agent.name, user: &self.user };
         let mut by_sender = BTreeMap::<Name, ServiceWork>::new();
@@ -252,8 +272,15 @@ impl<'a> Receiver<'a> {
         }
         // The records come first, so that no receipt can be stored without them.
         let (senders, puts): (Vec<_>, Vec<_>) = by_sender.into_iter().unzip();
-        let commits = std::iter::once(work).chain(puts).collect();
-        let mut outcomes = self.session.commit_each(commits).await?.into_iter();
+        let pending = self.session.start_commits(std::iter::once(work).chain(puts));
+        self.commit = Some((pending, senders));
+    }
+
+    /// A receipt that is refused is dropped, since it must not hold up other senders' files, and its
+    /// sender will ask again.
+    async fn finish_commit(&mut self) -> Checked {
+        let Some((pending, senders)) = self.commit.take() else { return Ok(()) };
+        let mut outcomes = self.session.finish_commits(pending).await?.into_iter();
         outcomes.next().transpose()?;
         for (sender, outcome) in senders.into_iter().zip(outcomes) {
             self.refused_receipts.remove(&sender);

@@ -19,6 +19,7 @@ use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::files::{FileDirection, FileState, FileTransfer};
 use xmitq_manager::RecordChange;
 use xmitq_platform::files::FileExt;
+use xmitq_platform::folders::drop_cache;
 use xmitq_platform::wall_clock;
 use xmitq_runtime::Agent;
 
@@ -28,6 +29,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_PARTIALS_PER_SENDER: usize = 1000;
 /// After a restart, each turn hashes this much of the partial files, so that other files go on.
 const CATCH_UP_BYTES: u64 = 64 << 20;
+/// A larger file is not left in the system's cache, where it would push out other programs' data.
+const MAX_CACHED_SIZE: u64 = 16 << 20;
 
 type Partials = BTreeMap<Key, Incoming>;
 
@@ -168,7 +171,7 @@ impl<'a> Turn<'a> {
     }
 
     fn append(&mut self, partials: &mut Partials, key: Key, chunk: Chunk) {
-        let Some(Incoming { record, hasher, rate, .. }) = partials.get_mut(&key) else { return };
+        let Some(Incoming { record, unhashed, rate, .. }) = partials.get_mut(&key) else { return };
         let len = chunk.data.len() as u64;
         let left = record.version.size - record.received;
         let written = self.inbox().and_then(|inbox| {
@@ -181,13 +184,11 @@ impl<'a> Turn<'a> {
         if let Err(error) = written {
             return self.fail(partials, key, &error);
         }
-        if hasher.len == chunk.offset {
-            hasher.update(&chunk.data);
-        }
         rate.add(len, Instant::now());
         record.received += len;
         record.sha256 = chunk.sha256;
         record.touched = wall_clock();
+        unhashed.push(chunk);
         self.changed.insert(key);
         self.unsynced.insert(key);
         if record.sha256.is_none() {
@@ -225,6 +226,7 @@ impl<'a> Turn<'a> {
             // older one would replace it.
             let name = (incoming.record.from.clone(), incoming.record.name.clone());
             if unchecked_names.contains(&name) {
+                incoming.unhashed.clear();
                 continue;
             }
             if incoming.record.touched < oldest {
@@ -256,6 +258,15 @@ impl<'a> Turn<'a> {
         incoming: &mut Incoming,
         budget: &mut u64,
     ) -> io::Result<()> {
+        if !incoming.unhashed.is_empty() && incoming.record.received > MAX_CACHED_SIZE {
+            // This also starts to write the new chunks, so the disk works while they are hashed.
+            drop_cache(&inbox.reopen(key)?);
+        }
+        for chunk in incoming.unhashed.drain(..) {
+            if chunk.offset == incoming.hasher.len {
+                incoming.hasher.update(&chunk.data);
+            }
+        }
         if incoming.is_behind() {
             let len = (incoming.record.received - incoming.hasher.len).min(*budget);
             *budget -= len;
@@ -373,6 +384,12 @@ impl<'a> Turn<'a> {
         let cause = row.cause.as_deref().unwrap_or_default();
         let line = format!("did not receive file {} from {}: {cause}", row.name, row.partner);
         self.outcomes.push((row, line));
+    }
+
+    /// Whether anything has to wait for this turn's first commit.
+    pub fn has_more_than_progress(&self, partials: &Partials) -> bool {
+        let has_ended_files = !(self.settled.is_empty() && self.discarded.is_empty());
+        has_ended_files || partials.values().any(|incoming| incoming.record.is_placing)
     }
 
     pub fn take_changes(&mut self, partials: &Partials) -> Changes {

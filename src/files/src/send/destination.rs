@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use xmitq_core::message::Refusal;
 use xmitq_core::rate_meter::RateMeter;
 
-pub const CHUNK_SIZE: usize = 256 << 10;
+/// With its other fields, a chunk stays within 256 KiB, which a fast channel sends in one piece.
+const CHUNK_SIZE: usize = 252 << 10;
 const MIN_CHUNK_SIZE: usize = 4 << 10;
-const MIN_WINDOW: u64 = 1 << 20;
-const MAX_WINDOW: u64 = 32 << 20;
+const MIN_WINDOW: u64 = 1_000_000;
+const MAX_WINDOW: u64 = 64 << 20;
 /// The destinations share this much, but each gets at least [`MIN_WINDOW`].
 const ALL_WINDOWS: u64 = 128 << 20;
 /// The window holds as much as the receiver confirms in this many seconds.

@@ -226,8 +226,9 @@ impl<'a> Sender<'a> {
             ..ServiceWork::default()
         });
         let state_count = state.iter().count();
-        let all = state.into_iter().chain(commits).chain(self.notices.drain(..)).collect();
-        let mut outcomes = self.session.commit_each(all).await?.into_iter();
+        let all = state.into_iter().chain(commits).chain(self.notices.drain(..));
+        let pending = self.session.start_commits(all);
+        let mut outcomes = self.session.finish_commits(pending).await?.into_iter();
         outcomes.by_ref().take(state_count).collect::<Checked>()?;
 
         // These act on what is now in the store, so they come before any further change.

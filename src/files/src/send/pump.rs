@@ -11,7 +11,7 @@ use xmitq_core::message::{Address, Reason};
 use xmitq_manager::{Checked, ServiceWork};
 
 /// One turn reads this much at most, which bounds the worker's memory.
-const BYTES_PER_TURN: u64 = 4 << 20;
+const BYTES_PER_TURN: u64 = 8 << 20;
 
 /// What one commit sends to one destination. Its legs take on their new states only if the commit
 /// succeeds, so a refusal for one destination changes nothing else.

@@ -51,7 +51,7 @@ pub fn set_folder_mode(parent: impl AsFd, name: &OsStr, file_mode: u32) -> io::R
     set_mode(&folder, mode | inherited).or_else(|_| set_mode(&folder, mode))
 }
 
-/// Frees the memory that caches a file's synced content.
+/// Frees the memory that caches a file's written content, and starts to write the rest.
 pub fn drop_cache(_file: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
