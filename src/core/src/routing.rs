@@ -5,7 +5,7 @@
 
 use crate::config::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
-use crate::message::{Address, Content, DynamicQueueKind, Name, Reason, Refusal};
+use crate::message::{Address, Content, DynamicQueueKind, Name, Priority, Reason, Refusal};
 use crate::wire::files;
 use std::collections::BTreeSet;
 
@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 pub const MAX_TARGETS: usize = 10_000;
 /// The longest chain of aliases and remote queues.
 const MAX_ALIASES: usize = 8;
+/// This leaves room for what exits add to a receipt for a file.
+const MAX_RECEIPT_SIZE: usize = 16 << 10;
 
 /// One queue to which an address has been resolved.
 #[derive(Clone, Debug, PartialEq)]
@@ -118,14 +120,24 @@ impl Queues {
         )))
     }
 
-    /// Refuses a part of a file from a partner, unless it goes to one fixed queue. The file's sender
-    /// would otherwise take the first receipt for all of them, and delete its copy too soon.
-    pub fn check_single_receiver(
+    /// Applies the rules for a partner's messages that belong to the transfer of a file.
+    pub fn check_file_message(
         &self,
         content: &Content,
         to: &Address,
         targets: &[Target],
     ) -> Result<(), Refusal> {
+        // A receipt needs no permission, so it must be neither large nor urgent.
+        let is_modest = || {
+            content.encoded().len() <= MAX_RECEIPT_SIZE
+                && content.lane().priority <= Priority::default()
+        };
+        if to.queue.is_file_receipts() && !is_modest() {
+            let detail = format!("{to} takes only the receipts for files, and this is not one");
+            return Err(Reason::NotAuthorized.because(detail));
+        }
+        // A file must go to one fixed queue. Its sender would otherwise take the first receipt for
+        // all of them, and delete its copy too soon.
         let is_single = matches!(targets, [only] if !only.needs_host());
         if is_single || content.headers().message_type.as_deref() != Some(files::MESSAGE_TYPE) {
             return Ok(());

@@ -1,15 +1,21 @@
 //! What the workers have to tell. The status reads it without waiting for a worker or its disk.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+use xmitq_core::message::text::duration;
 use xmitq_core::wire::files::{FileDirection, FileState, FileTransfer, FilesStatus};
 
 /// The status shows at most this many transfers.
 pub const MAX_IN_STATUS: usize = 10;
 const MAX_HISTORY: usize = 1000;
+/// A turn normally takes milliseconds.
+const LONGEST_TURN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Board {
     reports: BTreeMap<String, Report>,
+    /// When each worker that is in the middle of a turn began it.
+    turns: BTreeMap<String, Instant>,
     /// The transfers that have ended since the agent started, oldest first.
     history: VecDeque<FileTransfer>,
     /// Only the counters of this are used.
@@ -37,7 +43,16 @@ impl Board {
         self.reports.entry(worker.into()).or_default().warnings = vec![warning];
     }
 
+    pub fn begin_turn(&mut self, worker: &str) {
+        self.turns.insert(worker.into(), Instant::now());
+    }
+
+    pub fn end_turn(&mut self, worker: &str) {
+        self.turns.remove(worker);
+    }
+
     pub fn remove_reports(&mut self) {
+        self.turns.clear();
         self.reports.clear();
     }
 
@@ -69,7 +84,7 @@ impl Board {
         for report in self.reports.values() {
             status.sending += report.sending;
             status.failed += report.failed;
-            status.bytes_left += report.bytes_left;
+            status.bytes_left = status.bytes_left.saturating_add(report.bytes_left);
         }
         status.receiving = self.incoming().count() as u64;
         let mut transfers: Vec<_> = self.current().collect();
@@ -79,7 +94,16 @@ impl Board {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.reports.values().flat_map(|report| report.warnings.clone()).collect()
+        let stuck = self.turns.iter().filter(|(_, began)| began.elapsed() > LONGEST_TURN);
+        let about_stuck = stuck.map(|(worker, began)| {
+            let time = duration(began.elapsed());
+            format!("cannot {worker}, because a disk has not responded for {time}")
+        });
+        self.reports
+            .values()
+            .flat_map(|report| report.warnings.clone())
+            .chain(about_stuck)
+            .collect()
     }
 
     /// Returns the sender's `outgoing` transfers together with all the others that are known. Those

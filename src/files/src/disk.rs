@@ -201,7 +201,12 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Makes the names in a folder durable. A folder that a program has removed needs no sync.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     // The dot makes the call fail if the name is now a pipe, which would block it.
-    unless_missing(sync_directory(&path.join("."))).map(drop)
+    match sync_directory(&path.join(".")) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(())
+        }
+        synced => synced,
+    }
 }
 
 /// Fails with [`ErrorKind::AlreadyExists`] if the new name is taken.

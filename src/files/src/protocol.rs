@@ -200,6 +200,9 @@ impl Request {
         // Ordinary messages go first. A cancellation goes with them, to overtake the file's chunks.
         if *self != Self::Cancel {
             headers.priority = Priority::LOWEST;
+        }
+        // A query that is refused says nothing about its file, which may well have arrived.
+        if matches!(self, Self::Chunk(_)) {
             headers.report |= Kind::Exception.option(Excerpt::None);
         }
         // A report returns only the id, so the id holds all that the sender needs to understand it.

@@ -15,6 +15,7 @@ use xmitq_manager::Checked;
 use xmitq_runtime::Agent;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAILBOX_SIZE: usize = 16;
 
 /// What outlasts the workers.
@@ -89,7 +90,7 @@ impl Workers {
         self.start(send::WORKER.into(), async move |agent, shared| {
             send::run(agent, shared, &sending, &mut commands).await
         });
-        for folder in folders.receiving.iter().cloned() {
+        for folder in folders.receiving.clone() {
             let (sender, mut requests) = mpsc::channel(MAILBOX_SIZE);
             mailboxes.receivers.push(sender);
             self.start(receive::worker_name(&folder), async move |agent, shared| {
@@ -116,6 +117,7 @@ impl Workers {
                 let mut log = Throttle::default();
                 loop {
                     let Err(refusal) = work(&agent, &shared).await;
+                    shared.board().end_turn(&name);
                     // The status tells of a closed store already.
                     if refusal.reason != Reason::StoreUnavailable {
                         let warning = format!("cannot {name}, and will retry: {}", refusal.detail);
@@ -138,7 +140,9 @@ impl Workers {
     async fn stop(self) {
         *self.shared.mailboxes() = Mailboxes::default();
         drop(self.running);
-        self.threads.join_all().await;
+        // A worker that hangs with its disk must not keep the others from starting. It keeps its
+        // queue until it ends, so its successor cannot run beside it.
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.threads.join_all()).await;
         self.shared.board().remove_reports();
     }
 }

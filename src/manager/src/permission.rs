@@ -43,12 +43,19 @@ impl IncomingChannel {
         resolved: Checked<Vec<Target>>,
         author: Option<&str>,
     ) -> Checked<Vec<Target>> {
-        // A receipt for a file proves itself with a token, so it needs no permission. But an agent
-        // that forwards nothing has carried no file whose receipts it would have to pass on.
-        if to.queue.is_file_receipts()
-            && (queues.is_relay || to.manager.as_ref() == Some(&queues.manager))
-        {
-            return resolved.map_err(|why| why.reason.because(without_suggestion(&why.detail)));
+        if to.queue.is_file_receipts() {
+            // A receipt proves itself with a token, so it needs no permission. It only has to go
+            // where a file could have come from.
+            let may_go_to = |target| {
+                queues.next_hop(target).is_none_or(|next| queues.may_relay(next, &self.def.partner))
+            };
+            match &resolved {
+                Ok(targets) if targets.iter().all(may_go_to) => return resolved,
+                Err(why) => {
+                    return Err(why.reason.clone().because(without_suggestion(&why.detail)));
+                }
+                Ok(_) => {}
+            }
         }
         self.check_users(queues, to, author)?;
         let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
@@ -87,11 +94,7 @@ impl IncomingChannel {
         author: Option<&str>,
     ) -> bool {
         let partner = &self.def.partner;
-        let leads_back = |Target { queue, onward, .. }: &Target| {
-            let queue_partner = queues.by_name.get(queue).and_then(|def| def.partner.as_ref());
-            onward.is_some()
-                && (queue_partner.unwrap_or(queue) == partner || *queue == partner.cluster_queue())
-        };
+        let leads_back = |target| queues.next_hop(target) == Some(partner);
         match &resolved {
             // A reply address with no manager would resolve to a local queue at each hop.
             _ if to.manager.is_none() => false,

@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod direct;
 pub mod sandbox;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]

@@ -1,4 +1,5 @@
-//! Tests of files through kills, cuts and power cuts. `docs/internals/testing.md` has the long runs.
+//! Tests of files through kills, cuts and power cuts. `docs/internals/testing.md` has the long
+//! runs.
 
 use super::*;
 use std::ffi::OsString;

@@ -171,3 +171,47 @@ fn a_folder_that_is_missing_for_a_while_sends_nothing_twice() {
     pair.london.await_names("outbox", &[]);
     assert_eq!(pair.paris.names_in("inbox"), ["file"]);
 }
+
+#[test]
+fn transfers_follow_a_folder_that_is_renamed_and_tell_folders_of_one_name_apart() {
+    let mut pair = folder_pair("", "");
+    pair.london.add_keys("LONDON", "include = 'more/*.toml'");
+    pair.london.place(
+        "more/a.toml",
+        "[[folder]]\nsend = 'outbox'\nto = 'FILES@PARIS'\nsettle_time = '100ms'",
+    );
+    pair.london.place("outbox/file", "first");
+    pair.london.place("more/outbox/file", "other");
+    pair.london.start();
+    pair.london.await_depth("PARIS", 2);
+    pair.london.stop();
+    fs::rename(pair.london.dir.join("outbox"), pair.london.dir.join("renamed")).unwrap();
+    pair.london.edit("send = 'outbox'", "send = 'renamed'");
+    pair.london.start();
+    pair.london.place("renamed/later", "");
+    pair.london.await_transfer("later", "waiting", &[]);
+    pair.paris.start();
+    pair.london.await_names("renamed", &[]);
+    pair.london.await_names("more/outbox", &[]);
+    assert_eq!(pair.paris.names_in("inbox"), ["file", "file.2", "later"]);
+}
+
+#[test]
+fn a_source_that_is_away_for_a_while_continues_where_it_left_off() {
+    let mut pair = Pair::new();
+    pair.paris.add_inbox("inbox", "");
+    let large = random_bytes(1, LARGE);
+    pair.london.place("disk/large", &large);
+    pair.london.start();
+    pair.london.sh("file send disk/large --to FILES@PARIS").ok();
+    pair.london.await_depth("PARIS", 4);
+    let [disk, away] = ["disk", "away"].map(|name| pair.london.dir.join(name));
+    fs::rename(&disk, &away).unwrap();
+    pair.paris.start();
+    pair.london.await_transfer("large", "failed", &["mount the folder again", "will try again"]);
+    fs::rename(&away, &disk).unwrap();
+    pair.london.reload();
+    pair.paris.await_names("inbox", &["large"]);
+    assert!(pair.paris.read("inbox/large") == large);
+    assert!(pair.paris.channel()["bytes"].as_u64().unwrap() < LARGE as u64 + 10_000);
+}

@@ -98,7 +98,8 @@ impl Agent {
     }
 }
 
-/// Returns all that is below a folder and is not a folder, in order. It tolerates changes meanwhile.
+/// Returns all that is below a folder and is not a folder, in order. It tolerates changes
+/// meanwhile.
 fn files_below(folder: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

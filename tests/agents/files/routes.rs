@@ -61,14 +61,26 @@ fn a_missing_folder_or_return_route_is_reported_and_mended_without_a_second_copy
 }
 
 #[test]
-fn an_agent_that_forwards_nothing_forwards_no_receipt() {
+fn receipts_go_only_where_a_file_could_have_come_from() {
     let ([mut a, mut b, mut c], _net) = Net::new(["A", "B", "C"]);
     a.link_to(&b, "", "");
     b.link_to(&c, "", "");
+    b.link_to(&a, "", "");
+    c.link_to(&b, "", "allow_queues = ['FILES@ELSEWHERE']");
     a.add_route("C", "B");
     start_all([&mut c, &mut b, &mut a]);
-    a.sh("put SYSTEM.FILE.RECEIPTS@C smuggled").ok();
-    assert_eq!(reasons(&b.await_dead_letters(1)), ["not_authorized"]);
+    let put = |options: &[&str], len| {
+        a.feed(&[&["put", "SYSTEM.FILE.RECEIPTS@C"], options].concat(), &vec![0; len]).ok();
+    };
+    put(&[], 10);
+    b.await_dead_letters(1);
+    b.edit("FILES@ELSEWHERE", "FILES@A");
+    b.reload();
+    put(&[], 100_000);
+    put(&["--priority", "9"], 10);
+    put(&[], 10);
+    c.await_log("discarded a message on SYSTEM.FILE.RECEIPTS");
+    assert_eq!(reasons(&b.await_dead_letters(3)), ["not_authorized"; 3]);
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn queue_changes(new: &Queues, old: &Queues) -> Vec<String> {
         manager: _,
         set_aside_queue: _,
         broker: _,
-        is_relay: _,
+        forwarding: _,
     } = new;
     let mut lines = Vec::new();
     for (name, def) in by_name {

@@ -24,7 +24,8 @@ pub struct Folders {
 /// A folder whose files are sent, and then deleted or moved.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SendFolder {
-    /// The path as it is written. It identifies the folder even if the agent's files are moved.
+    /// The path from the main configuration file's folder, or else the whole path. It identifies
+    /// the folder even if all the agent's files are moved.
     pub label: String,
     pub path: PathBuf,
     pub patterns: FilePatterns,
@@ -63,6 +64,7 @@ impl Folders {
     }
 
     pub(super) fn read(
+        root: &Table,
         tables: &[Table],
         queues: &Queues,
         private: &ExitPaths,
@@ -76,7 +78,12 @@ impl Folders {
             match (table.get(key::SEND), table.get(key::RECEIVE)) {
                 (Some(item), None) => {
                     forbid(table, RECEIVE_FOLDER_KEYS, "sends")?;
-                    let folder = SendFolder::read(table, item, queues)?;
+                    let folder = SendFolder::read(
+                        table,
+                        item,
+                        &resolved(&root.place().directory().join(".")),
+                        queues,
+                    )?;
                     check_not_private(item, &folder.path, private)?;
                     folders.check_no_overlap(item, &folder)?;
                     folders.sending.push(folder);
@@ -113,7 +120,7 @@ impl Folders {
         };
         match self.sending.iter().find(overlaps) {
             Some(old) => Err(item.place().error(
-                format!("the [[folder]] with `send = \"{}\"` may send the same files", old.label),
+                format!("the [[folder]] that sends from \"{}\" may send the same files", old.label),
                 "to send a file to several places, list them all in one `to`; to send different \
                  files to different places, give the two folders a `pattern` with a different \
                  beginning or ending, such as \"*.csv\" and \"*.xml\"",
@@ -159,7 +166,7 @@ impl Folders {
 }
 
 impl SendFolder {
-    fn read(table: &Table, item: &Item, queues: &Queues) -> Result<Self, ConfigError> {
+    fn read(table: &Table, item: &Item, home: &Path, queues: &Queues) -> Result<Self, ConfigError> {
         let to = table.required(key::TO, "`to = \"FILES@HQ\"`")?.non_empty_list(|item| {
             let address = item.parse()?;
             match queues.resolve(&address) {
@@ -170,9 +177,10 @@ impl SendFolder {
             }
         })?;
         let settle_time = |item: &Item| item.duration(Duration::from_millis(100)..=DAY);
+        let path = read_path(item, item.text()?)?;
         Ok(Self {
-            label: item.text()?.into(),
-            path: read_path(item, item.text()?)?,
+            label: path.strip_prefix(home).unwrap_or(&path).display().to_string(),
+            path,
             patterns: table.optional(key::PATTERN, FilePatterns::read)?.unwrap_or_default(),
             to,
             move_to: table.optional(key::MOVE_TO, |item| read_path(item, item.text()?))?,

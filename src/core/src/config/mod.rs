@@ -14,6 +14,7 @@ mod exit_paths;
 mod file;
 mod file_patterns;
 mod folder;
+mod forwarding;
 pub mod ibm;
 mod include;
 mod isolation;
@@ -70,6 +71,7 @@ pub(crate) use cluster::{MAX_ADDRESSES, MAX_CLUSTER_QUEUES, MAX_WEIGHT};
 use crate::message::Name;
 use channel::AgentContext;
 use error::Source;
+use forwarding::Forwarding;
 use key::Key;
 use queues::ImpliedQueues;
 use std::collections::BTreeMap;
@@ -162,7 +164,8 @@ impl Config {
         if let (Some(table), Some(cluster)) = (&cluster_table, &queues.cluster) {
             channels.read_cluster(table, &agent, cluster)?;
         }
-        queues.is_relay = channel_tables.iter().chain(&cluster_table).any(allows_forwarding);
+        queues.forwarding =
+            channel_tables.iter().chain(&cluster_table).filter_map(Forwarding::read).collect();
 
         let data_dir = data_dir(root)?;
         let mut exit_paths = ExitPaths::for_folder(&exits_dir(root)?);
@@ -170,7 +173,7 @@ impl Config {
         for file in included.iter().chain([root]) {
             exit_paths.note_private(file);
         }
-        let folders = Folders::read(&folder_tables, &queues, &exit_paths)?;
+        let folders = Folders::read(root, &folder_tables, &queues, &exit_paths)?;
         let client_memory = root.optional(key::CLIENT_MEMORY, |item| item.size(CLIENT_MEMORY))?;
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;
@@ -212,12 +215,6 @@ fn with_root<T>(
         ));
     }
     read(&Table::root(&source, &document, key::AGENT_FILE_KEYS)?)
-}
-
-/// Whether a channel's `allow_queues` has an address on another agent.
-fn allows_forwarding(channel: &Table) -> bool {
-    let patterns = channel.get(key::ALLOW_QUEUES).map(|item| item.elements()).unwrap_or_default();
-    patterns.iter().any(|item| item.text().is_ok_and(|text| text.contains('@')))
 }
 
 fn data_dir(root: &Table) -> Result<PathBuf, ConfigError> {

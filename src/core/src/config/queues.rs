@@ -1,5 +1,6 @@
 //! Collects all the queues of an agent, and checks that their definitions agree with each other.
 
+use super::forwarding::Forwarding;
 use super::key;
 use super::queue::read_definable_name;
 use super::table::{Item, Table};
@@ -27,8 +28,7 @@ pub struct Queues {
     pub set_aside_queue: Name,
     /// The control queue and the streams of the MQRFH broker, if that is on.
     pub broker: BTreeSet<Name>,
-    /// Some channel may forward messages to other agents.
-    pub is_relay: bool,
+    pub(super) forwarding: Vec<Forwarding>,
     /// The transmission queue for every agent that has none of its own and no alias.
     pub default_transmission: Option<Name>,
     pub max_hops: u32,
@@ -92,7 +92,7 @@ impl Queues {
             dead_letter,
             set_aside_queue,
             broker,
-            is_relay: false,
+            forwarding: Vec::new(),
             default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
             max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,
             dedupe_window: root.optional(key::DEDUPE_WINDOW, window)?.unwrap_or(DAY),

@@ -37,6 +37,11 @@ impl HiddenNames {
     pub fn of(&self, key: &Key) -> OsString {
         format!("{}{}.part", self.prefix, short_hash(&key.settled_record(), 16)).into()
     }
+
+    /// Removes a hidden file from a folder that is no longer used, and may no longer exist.
+    pub fn remove(&self, root: &Path, key: &Key) {
+        let _ = std::fs::remove_file(root.join(self.of(key)));
+    }
 }
 
 fn short_hash(bytes: &[u8], len: usize) -> String {

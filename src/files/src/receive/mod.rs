@@ -5,6 +5,7 @@
 //! files have their names, and sends the receipts that let their senders delete them.
 
 mod inbox;
+mod incoming;
 mod records;
 mod sweep;
 mod turn;
@@ -12,11 +13,12 @@ mod turn;
 pub use sweep::sweep_daily;
 
 use crate::board::Report;
-use crate::disk::Hasher;
-use crate::protocol::{Arrival, Author, Chunk, Receipt, Ticket, TransferId};
+use crate::disk::FolderId;
+use crate::protocol::{Arrival, Author, Receipt, Ticket, TransferId};
 use crate::session::{self, PendingCommits, QueueSession, RecordPages};
 use crate::workers::Shared;
 use inbox::Inbox;
+use incoming::Incoming;
 use records::{Key, Partial, Settled};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -25,10 +27,9 @@ use tokio::sync::{mpsc, oneshot};
 use turn::{Changes, Turn};
 use xmitq_core::config::ReceiveFolder;
 use xmitq_core::message::{Envelope, Name};
-use xmitq_core::rate_meter::RateMeter;
 use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::command::Delivery;
-use xmitq_core::wire::files::{FileState, FileTransfer};
+use xmitq_core::wire::files::FileTransfer;
 use xmitq_manager::{Checked, ServiceWork};
 use xmitq_runtime::Agent;
 
@@ -45,42 +46,6 @@ pub struct CancelRequest {
     pub reply: oneshot::Sender<Vec<FileTransfer>>,
 }
 
-/// A partial file, with what is known about it only in memory.
-struct Incoming {
-    record: Partial,
-    /// After a restart this lags behind the file, and catches up a little in each turn.
-    hasher: Hasher,
-    /// These chunks have been written in this turn, and not yet hashed.
-    unhashed: Vec<Chunk>,
-    rate: RateMeter,
-    /// The rename may have happened, in an earlier turn or before a restart.
-    may_be_placed: bool,
-}
-
-impl Incoming {
-    fn new(record: Partial) -> Self {
-        let may_be_placed = record.is_placing;
-        Self {
-            record,
-            hasher: Hasher::default(),
-            unhashed: Vec::new(),
-            rate: RateMeter::default(),
-            may_be_placed,
-        }
-    }
-
-    fn is_behind(&self) -> bool {
-        !self.record.is_placing && self.hasher.len < self.record.received
-    }
-
-    fn row(&self, now: Instant) -> FileTransfer {
-        match self.rate.rate(now) {
-            0.0 => self.record.row(FileState::Waiting, None),
-            rate => self.record.row(FileState::Running, None).at_rate(rate),
-        }
-    }
-}
-
 struct Receiver<'a> {
     agent: &'a Agent,
     shared: &'a Shared,
@@ -92,6 +57,8 @@ struct Receiver<'a> {
     partials: BTreeMap<Key, Incoming>,
     /// Why the folder cannot be used, if it cannot.
     folder_problem: Option<String>,
+    /// Orphans have been removed from this folder, and it has stayed open since.
+    tidied: Option<FolderId>,
     /// Why receipts for each of these agents were last refused, and when.
     refused_receipts: BTreeMap<Name, (String, Instant)>,
     log: Throttle,
@@ -135,11 +102,6 @@ impl<'a> Receiver<'a> {
                 partials.insert(Key::of(&record.ticket), Incoming::new(record));
             }
         }
-        let inbox = Inbox::open(folder, &agent.config());
-        // If the folder cannot be opened, the first turn warns of that.
-        if let Ok(Err(error)) = inbox.map(|inbox| inbox.discard_orphans(partials.keys())) {
-            tracing::warn!("cannot clean up partial files in {}: {error}", folder.root.display());
-        }
         Ok(Self {
             agent,
             shared,
@@ -149,6 +111,7 @@ impl<'a> Receiver<'a> {
             user: xmitq_platform::folders::own_user(),
             partials,
             folder_problem: None,
+            tidied: None,
             refused_receipts: BTreeMap::new(),
             log: Throttle::default(),
         })
@@ -169,11 +132,13 @@ impl<'a> Receiver<'a> {
     }
 
     async fn take_turn(&mut self, batch: Vec<Delivery>, cancel: Option<CancelRequest>) -> Checked {
+        self.shared.board().begin_turn(&worker_name(self.folder));
         self.session.request_batch();
         let mut work = ServiceWork::default();
         let arrivals = self.decode(batch, &mut work);
         let settled = self.find_settled(&arrivals).await?;
         let inbox = Inbox::open(self.folder, &self.agent.config());
+        self.discard_orphans(inbox.as_ref().ok());
         let mut turn = Turn::new(self.agent, self.shared, self.folder, &inbox, settled);
         let mut partials = std::mem::take(&mut self.partials);
 
@@ -181,7 +146,7 @@ impl<'a> Receiver<'a> {
             turn.handle(&mut partials, arrival, from);
         }
         let cancelled = cancel.as_ref().map(|cancel| turn.cancel_for_user(&mut partials, cancel));
-        turn.check_and_sync(&mut partials);
+        turn.write_and_sync(&mut partials);
         self.finish_commit().await?;
         self.start_commit(turn.take_changes(&partials), work);
 
@@ -190,7 +155,7 @@ impl<'a> Receiver<'a> {
         if turn.has_more_than_progress(&partials) {
             self.finish_commit().await?;
             turn.after_commit(&partials, &mut self.log);
-            sync_problem = turn.place_files(&mut partials).err();
+            sync_problem = turn.place_files(&mut partials);
             self.start_commit(turn.take_changes(&partials), ServiceWork::default());
             self.finish_commit().await?;
             turn.after_commit(&partials, &mut self.log);
@@ -202,10 +167,22 @@ impl<'a> Receiver<'a> {
             format!("cannot receive files into {}: {error}", self.folder.root.display())
         });
         self.report();
+        self.shared.board().end_turn(&worker_name(self.folder));
         if let Some((request, cancelled)) = cancel.zip(cancelled) {
             let _ = request.reply.send(cancelled);
         }
         Ok(())
+    }
+
+    /// Hidden files are left behind by a crash, or by failing while the folder could not be opened.
+    fn discard_orphans(&mut self, inbox: Option<&Inbox>) {
+        let before = std::mem::replace(&mut self.tidied, inbox.map(|inbox| inbox.id));
+        if let Some(inbox) = inbox.filter(|_| before != self.tidied)
+            && let Err(error) = inbox.discard_orphans(self.partials.keys())
+        {
+            let folder = self.folder.root.display();
+            self.log.warn(&format!("cannot clean up the partial files in {folder}: {error}"));
+        }
     }
 
     /// Returns the requests, each with the agent that it is from. Other messages become dead
@@ -276,8 +253,8 @@ impl<'a> Receiver<'a> {
         self.commit = Some((pending, senders));
     }
 
-    /// A receipt that is refused is dropped, since it must not hold up other senders' files, and its
-    /// sender will ask again.
+    /// A receipt that is refused is dropped, since it must not hold up other senders' files, and
+    /// its sender will ask again.
     async fn finish_commit(&mut self) -> Checked {
         let Some((pending, senders)) = self.commit.take() else { return Ok(()) };
         let mut outcomes = self.session.finish_commits(pending).await?.into_iter();

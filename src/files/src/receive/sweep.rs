@@ -4,7 +4,6 @@ use super::inbox::HiddenNames;
 use super::records::{Key, MEMORY, Partial, Settled};
 use crate::session::{self, RecordPages, kind};
 use std::convert::Infallible;
-use std::path::Path;
 use std::time::Duration;
 use xmitq_manager::{Checked, ClientRequest, ServiceWork};
 use xmitq_platform::wall_clock;
@@ -50,8 +49,8 @@ async fn sweep(agent: &Agent, kind: u8, must_go: impl Fn(&[u8]) -> Checked<bool>
 fn discard_if_unwanted(agent: &Agent, partial: &Partial) -> bool {
     let is_unwanted = !partial.is_placing && !agent.config().folders.receives_from(&partial.queue);
     if is_unwanted {
-        let name = HiddenNames::new(&agent.name, &partial.queue).of(&Key::of(&partial.ticket));
-        let _ = std::fs::remove_file(Path::new(&partial.root).join(name));
+        let names = HiddenNames::new(&agent.name, &partial.queue);
+        names.remove(partial.root.as_ref(), &Key::of(&partial.ticket));
     }
     is_unwanted
 }

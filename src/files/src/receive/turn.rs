@@ -9,17 +9,16 @@ use crate::protocol::{Arrival, Chunk, Receipt, Request, Ticket};
 use crate::session;
 use crate::workers::Shared;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use xmitq_core::config::ReceiveFolder;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
 use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::files::{FileDirection, FileState, FileTransfer};
 use xmitq_manager::RecordChange;
-use xmitq_platform::files::FileExt;
-use xmitq_platform::folders::drop_cache;
 use xmitq_platform::wall_clock;
 use xmitq_runtime::Agent;
 
@@ -29,8 +28,6 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_PARTIALS_PER_SENDER: usize = 1000;
 /// After a restart, each turn hashes this much of the partial files, so that other files go on.
 const CATCH_UP_BYTES: u64 = 64 << 20;
-/// A larger file is not left in the system's cache, where it would push out other programs' data.
-const MAX_CACHED_SIZE: u64 = 16 << 20;
 
 type Partials = BTreeMap<Key, Incoming>;
 
@@ -52,7 +49,8 @@ pub struct Turn<'a> {
     has_new_files: bool,
     receipts: Receipts,
     /// A hidden file is removed only after its record, or a crash would make it look renamed.
-    discarded: Vec<Key>,
+    /// Each comes with the folder that its record names, which may not be today's folder.
+    discarded: Vec<(Key, Option<OsString>)>,
     /// These are told to users once they are committed, each with a line for the log.
     outcomes: Vec<(FileTransfer, String)>,
 }
@@ -144,7 +142,7 @@ impl<'a> Turn<'a> {
             Ok(root_id) => root_id,
             Err(error) => {
                 let cause = self.cannot_store(&error);
-                self.discarded.push(key);
+                self.discarded.push((key, None));
                 self.send(ticket, &reply_to, Receipt::Failed(cause.clone()));
                 let file = (&name, version);
                 self.tell(records::row(key.0, &from, file, FileState::Failed, Some(cause)));
@@ -171,26 +169,13 @@ impl<'a> Turn<'a> {
     }
 
     fn append(&mut self, partials: &mut Partials, key: Key, chunk: Chunk) {
-        let Some(Incoming { record, unhashed, rate, .. }) = partials.get_mut(&key) else { return };
-        let len = chunk.data.len() as u64;
-        let left = record.version.size - record.received;
-        let written = self.inbox().and_then(|inbox| {
-            if len > left || chunk.sha256.is_some() != (len == left) {
-                return Err(io::Error::other("its parts do not add up to its size"));
-            }
-            inbox.check_room(left)?;
-            inbox.reopen(&key)?.write_all_at(&chunk.data, chunk.offset)
-        });
-        if let Err(error) = written {
+        let Some(incoming) = partials.get_mut(&key) else { return };
+        if let Err(error) = self.inbox().and_then(|_| incoming.accept(chunk)) {
             return self.fail(partials, key, &error);
         }
-        rate.add(len, Instant::now());
-        record.received += len;
-        record.sha256 = chunk.sha256;
-        record.touched = wall_clock();
-        unhashed.push(chunk);
         self.changed.insert(key);
         self.unsynced.insert(key);
+        let record = &incoming.record;
         if record.sha256.is_none() {
             self.send(record.ticket, &record.reply_to, Receipt::Stored(record.received));
         }
@@ -214,116 +199,94 @@ impl<'a> Turn<'a> {
         rows
     }
 
-    /// Checks the files that are whole, and makes all that has been written durable.
-    pub fn check_and_sync(&mut self, partials: &mut Partials) {
+    /// Writes the turn's chunks, checks the files that are whole, and makes all of that durable.
+    pub fn write_and_sync(&mut self, partials: &mut Partials) {
         let Ok(inbox) = self.inbox else { return };
         let oldest = wall_clock().saturating_sub(ABANDONED_AFTER.as_millis() as u64);
         let mut budget = CATCH_UP_BYTES;
         let mut unchecked_names = BTreeSet::new();
         for key in keys_where(partials, |incoming| !incoming.record.is_placing) {
             let Some(incoming) = partials.get_mut(&key) else { continue };
-            // A newer version waits for an older one that is whole and still being hashed, or the
-            // older one would replace it.
-            let name = (incoming.record.from.clone(), incoming.record.name.clone());
-            if unchecked_names.contains(&name) {
-                incoming.unhashed.clear();
-                continue;
-            }
             if incoming.record.touched < oldest {
                 let cause = format!("nothing more arrived for {}", duration(ABANDONED_AFTER));
                 self.end(partials, key, Receipt::Lost, cause);
-            } else if let Err(error) = self.check(inbox, &key, incoming, &mut budget) {
+                continue;
+            }
+            let mut outcome = incoming.write_and_hash(inbox, &mut budget);
+            if outcome.is_ok() && incoming.record.sha256.is_some() {
+                // A newer version waits for an older one that is whole and still being hashed, or
+                // the older one would replace it.
+                let name = (incoming.record.from.clone(), incoming.record.name.clone());
+                if incoming.is_behind() || unchecked_names.contains(&name) {
+                    unchecked_names.insert(name);
+                } else {
+                    outcome = incoming.prepare_to_place(inbox);
+                    self.changed.insert(key);
+                    self.unsynced.insert(key);
+                }
+            }
+            if let Err(error) = outcome {
                 self.fail(partials, key, &error);
-            } else if incoming.record.sha256.is_some() && !incoming.record.is_placing {
-                unchecked_names.insert(name);
             }
         }
+        self.sync(inbox, partials);
+    }
+
+    fn sync(&mut self, inbox: &Inbox, partials: &mut Partials) {
         let unsynced: Vec<_> = self.unsynced.iter().copied().collect();
-        let mut failures = inbox.sync_files(&unsynced);
+        for (key, error) in inbox.sync_files(&unsynced) {
+            self.fail(partials, key, &error);
+        }
         // The hidden names must be durable too, because a missing name counts as a rename.
         if self.has_new_files
             && let Err(error) = disk::sync_folder(inbox.path())
         {
-            failures.extend(unsynced.iter().map(|key| (*key, copy_error(&error))));
-        }
-        for (key, error) in failures {
-            self.fail(partials, key, &error);
+            unsynced.into_iter().for_each(|key| self.fail(partials, key, &error));
         }
     }
 
-    fn check(
-        &mut self,
-        inbox: &Inbox,
-        key: &Key,
-        incoming: &mut Incoming,
-        budget: &mut u64,
-    ) -> io::Result<()> {
-        if !incoming.unhashed.is_empty() && incoming.record.received > MAX_CACHED_SIZE {
-            // This also starts to write the new chunks, so the disk works while they are hashed.
-            drop_cache(&inbox.reopen(key)?);
-        }
-        for chunk in incoming.unhashed.drain(..) {
-            if chunk.offset == incoming.hasher.len {
-                incoming.hasher.update(&chunk.data);
-            }
-        }
-        if incoming.is_behind() {
-            let len = (incoming.record.received - incoming.hasher.len).min(*budget);
-            *budget -= len;
-            incoming.hasher.read_to(&inbox.reopen(key)?, incoming.hasher.len + len)?;
-        }
-        let Some(expected) = incoming.record.sha256.filter(|_| !incoming.is_behind()) else {
-            return Ok(());
-        };
-        if incoming.hasher.finish() != expected {
-            return Err(io::Error::other(
-                "its SHA-256 differs from the sender's; either the file changed while it was \
-                 read, or an exit or a program altered it",
-            ));
-        }
-        let Partial { version, is_placing, root_id, .. } = &mut incoming.record;
-        let file = inbox.reopen(key)?;
-        if file.metadata()?.len() != version.size {
-            return Err(ErrorKind::UnexpectedEof.into());
-        }
-        file.set_modified(version.modified_time())?;
-        *is_placing = true;
-        *root_id = inbox.id;
-        self.changed.insert(*key);
-        self.unsynced.insert(*key);
-        Ok(())
-    }
-
-    /// Gives the checked files their names. If a folder cannot be synced, nothing is confirmed, and
-    /// a later turn tries again.
-    pub fn place_files(&mut self, partials: &mut Partials) -> io::Result<()> {
-        let Ok(inbox) = self.inbox else { return Ok(()) };
+    /// Gives the checked files their names. A file that may have its name, but is not known to have
+    /// it durably, stays for a later turn. The first cause of that is returned.
+    pub fn place_files(&mut self, partials: &mut Partials) -> Option<io::Error> {
+        let inbox = self.inbox.as_ref().ok()?;
+        let mut problem = None;
         let mut placed = Vec::new();
-        let mut folders = BTreeSet::new();
         for key in keys_where(partials, |incoming| incoming.record.is_placing) {
             let Some(incoming) = partials.get_mut(&key) else { continue };
-            let is_same_folder = incoming.record.root_id == inbox.id;
-            let outcome = if incoming.may_be_placed && is_same_folder && !inbox.holds(&key)? {
-                Ok(inbox.path().into())
-            } else {
-                inbox.place(&key, &incoming.record)
+            let may_be_here = incoming.may_be_placed && incoming.record.root_id == inbox.id;
+            let outcome = match may_be_here.then(|| inbox.holds(&key)) {
+                Some(Ok(false)) => Ok(inbox.path().into()),
+                Some(Ok(true)) | None => inbox.place(&key, &incoming.record),
+                Some(Err(error)) => {
+                    problem.get_or_insert(error);
+                    continue;
+                }
             };
             match outcome {
                 Ok(path) => {
                     incoming.may_be_placed = true;
-                    folders.extend(inbox.folders_of(&incoming.record));
-                    placed.push((key, path));
+                    placed.push((key, path, inbox.folders_of(&incoming.record)));
                 }
                 Err(error) => self.fail(partials, key, &error),
             }
         }
         // Inner folders go first. On a file system with no journal, the new name is then durable
         // before the old one is gone.
-        folders.iter().rev().try_for_each(|folder| disk::sync_folder(folder))?;
-        for (key, path) in placed {
-            self.confirm(partials, key, &path);
+        let folders: BTreeSet<_> = placed.iter().flat_map(|(.., folders)| folders).collect();
+        let mut unsynced = BTreeSet::new();
+        for folder in folders.into_iter().rev() {
+            if let Err(error) = disk::sync_folder(folder) {
+                let why = format!("cannot sync {}: {error}", folder.display());
+                problem.get_or_insert(io::Error::other(why));
+                unsynced.insert(folder);
+            }
         }
-        Ok(())
+        for (key, path, folders) in &placed {
+            if !folders.iter().any(|folder| unsynced.contains(folder)) {
+                self.confirm(partials, *key, path);
+            }
+        }
+        problem
     }
 
     fn confirm(&mut self, partials: &mut Partials, key: Key, path: &Path) {
@@ -356,11 +319,7 @@ impl<'a> Turn<'a> {
         let Some(Incoming { record, .. }) = partials.remove(&key) else { return };
         self.changed.insert(key);
         self.unsynced.remove(&key);
-        self.discarded.push(key);
-        if *record.root != *self.folder.root {
-            let name = HiddenNames::new(&self.agent.name, &record.queue).of(&key);
-            let _ = std::fs::remove_file(Path::new(&record.root).join(name));
-        }
+        self.discarded.push((key, Some(record.root.clone())));
         let is_cancelled = receipt == Receipt::Cancelled;
         let state = if is_cancelled { FileState::Cancelled } else { FileState::Failed };
         self.send(record.ticket, &record.reply_to, receipt);
@@ -405,8 +364,11 @@ impl<'a> Turn<'a> {
     }
 
     pub fn after_commit(&mut self, partials: &Partials, log: &mut Throttle) {
-        for key in self.discarded.drain(..).filter(|key| !partials.contains_key(key)) {
+        for (key, root) in self.discarded.drain(..).filter(|(key, _)| !partials.contains_key(key)) {
             self.inbox.iter().for_each(|inbox| inbox.discard(&key));
+            if let Some(root) = root.filter(|root| *root != self.folder.root) {
+                HiddenNames::new(&self.agent.name, &self.folder.queue).remove(root.as_ref(), &key);
+            }
         }
         for (row, line) in self.outcomes.drain(..) {
             match row.state {
@@ -436,8 +398,4 @@ impl<'a> Turn<'a> {
 
 fn keys_where(partials: &Partials, is_wanted: impl Fn(&Incoming) -> bool) -> Vec<Key> {
     partials.iter().filter(|(_, incoming)| is_wanted(incoming)).map(|(key, _)| *key).collect()
-}
-
-fn copy_error(error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), error.to_string())
 }

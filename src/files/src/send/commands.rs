@@ -1,14 +1,13 @@
 //! What users ask of the sender.
 
 use super::Sender;
-use super::route::resolve;
+use super::route::{Destinations, resolve};
 use super::source::{Source, SourceError};
 use super::transfer::{Origin, Phase, Stage, Transfer};
 use crate::name::FileName;
 use crate::protocol::TransferId;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::oneshot;
 use xmitq_core::message::{Address, Reason};
@@ -63,8 +62,12 @@ impl Sender<'_> {
                 self.respond_after_commit(reply, cancelled);
             }
             Command::Progress { batch, reply } => {
-                self.post_report();
-                self.respond_after_commit(reply, self.progress(batch));
+                let progress = self.progress(batch);
+                // The command is about to exit, and its user may look at the status next.
+                if progress.unfinished == 0 {
+                    self.post_report();
+                }
+                self.respond_after_commit(reply, progress);
             }
             Command::List { reply } => self.respond_after_commit(reply, self.list()),
         }
@@ -78,7 +81,7 @@ impl Sender<'_> {
     fn start_named_files(
         &mut self,
         requester: &Requester,
-        to: &Arc<[Address]>,
+        to: &Destinations,
         files: Vec<FileToSend>,
     ) -> Vec<Result<String, String>> {
         let Requester { batch, user, owner } = requester;
@@ -96,7 +99,7 @@ impl Sender<'_> {
                 Ok(source) => {
                     let id = self.table.new_id();
                     let origin = Origin::Command { batch: *batch };
-                    self.table.add(Transfer::new(id, source, to.clone(), user.clone(), origin));
+                    self.table.add(Transfer::new(id, source, to.choose(), user.clone(), origin));
                     started.insert((folder, name));
                     Ok(id.to_string())
                 }
@@ -116,7 +119,7 @@ impl Sender<'_> {
     fn dismiss_failures(
         &mut self,
         user: &str,
-        to: &[Address],
+        to: &Destinations,
         is_resent: impl Fn(&Source) -> bool,
     ) {
         let mut dismissed = Vec::new();

@@ -6,7 +6,7 @@
 use super::transfer::{Leg, LegKey, Phase};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
-use xmitq_core::message::Refusal;
+use xmitq_core::message::{Reason, Refusal};
 use xmitq_core::rate_meter::RateMeter;
 
 /// With its other fields, a chunk stays within 256 KiB, which a fast channel sends in one piece.
@@ -42,7 +42,8 @@ pub struct Destination {
     pub max_messages: usize,
     /// Why this agent last refused a put, and when to try again.
     pub refusal: Option<(Refusal, Instant)>,
-    /// What the last probe found in the way of the messages or of their receipts.
+    /// What the last probe found in the way of the messages or of their receipts. The reason
+    /// `Expired` means that the route is open, but has been silent for long.
     pub obstacle: Option<Refusal>,
     /// Legs that ended while the route was blocked have left this many bytes in a queue.
     abandoned: u64,
@@ -100,7 +101,7 @@ impl Destination {
         }
         let is_owed = leg.phase == Phase::Sent || (leg.is_under_way() && leg.sent > leg.stored);
         if !is_owed {
-            if let Some(flight) = self.flights.remove(&key).filter(|_| self.obstacle.is_some()) {
+            if let Some(flight) = self.flights.remove(&key).filter(|_| self.is_blocked()) {
                 self.abandoned += flight.bytes;
             }
             return;
@@ -119,8 +120,18 @@ impl Destination {
         flight.bytes = leg.sent.saturating_sub(leg.stored) + FILE_OVERHEAD;
     }
 
+    pub fn has_legs(&self) -> bool {
+        !(self.small.is_empty() && self.large.is_empty() && self.flights.is_empty())
+    }
+
+    /// Whether nothing would be lost by forgetting this destination.
     pub fn is_idle(&self) -> bool {
-        self.small.is_empty() && self.large.is_empty() && self.flights.is_empty()
+        !self.has_legs() && self.abandoned == 0
+    }
+
+    /// Whether the obstacle is on the route, and is not just a long silence.
+    pub fn is_blocked(&self) -> bool {
+        self.obstacle.as_ref().is_some_and(|why| why.reason != Reason::Expired)
     }
 
     /// Returns how many more bytes may be put now, if `busy` destinations have something to do.
@@ -152,8 +163,8 @@ impl Destination {
         self.max_messages = 1;
     }
 
-    /// Makes chunks smaller, after a body of `len` bytes was too big for the route. Returns false if
-    /// they are as small as they can be.
+    /// Makes chunks smaller, after a body of `len` bytes was too big for the route. Returns false
+    /// if they are as small as they can be.
     pub fn shrink_chunks(&mut self, len: usize) -> bool {
         self.chunk_size = self.chunk_size.min(len / 4).max(MIN_CHUNK_SIZE);
         len > 2 * MIN_CHUNK_SIZE
@@ -176,10 +187,12 @@ impl Destination {
     }
 
     fn set_obstacle(&mut self, obstacle: Option<Refusal>) {
-        if obstacle.is_none() {
+        // Silence means nothing while no receipt is owed.
+        self.obstacle =
+            obstacle.filter(|why| why.reason != Reason::Expired || !self.flights.is_empty());
+        if !self.is_blocked() {
             self.abandoned = 0;
         }
-        self.obstacle = obstacle;
     }
 
     /// Returns whether the caller must probe the route now.
@@ -223,7 +236,6 @@ impl Destination {
 mod tests {
     use super::*;
     use crate::protocol::TransferId;
-    use xmitq_core::message::Reason;
 
     const SIZE: u64 = 1 << 30;
 
@@ -255,8 +267,10 @@ mod tests {
         let ended = Leg { phase: Phase::Failed("changed".into()), ..Leg::default() };
         destination.update(key(1), &ended, SIZE);
         assert_eq!(destination.room(1, Instant::now()), 0);
-        destination.end_probe(Instant::now(), None);
+        assert!(!destination.is_idle());
+        destination.end_probe(Instant::now(), Some(Reason::Expired.because("open, but silent")));
         assert_eq!(destination.room(1, Instant::now()), MIN_WINDOW);
+        assert!(destination.is_idle() && destination.obstacle.is_none());
     }
 
     #[test]

@@ -112,7 +112,7 @@ impl Task {
         }
         let stamp = self.source.check(file)?;
         let is_known = stamp == self.source.stamp || Some(stamp.inode) == checked_inode;
-        if is_known || Some(self.source.hash(file, || true)?.0) == self.sha256 {
+        if is_known || Some(self.source.hash(file)?.0) == self.sha256 {
             Ok(stamp.inode)
         } else {
             Err(SourceError::Changed)
@@ -129,6 +129,9 @@ impl Task {
             match disk::rename_with_number((folder, &hidden), (&target, &location.file)) {
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
                 renamed => return renamed.map(drop),
+            }
+            if fs4::available_space(archive)? < self.source.size() {
+                return Err(ErrorKind::StorageFull.into());
             }
             copy(&file, &target, &hidden).inspect_err(|_| drop(target.remove_file(&hidden)))?;
             disk::rename_with_number((&target, &hidden), (&target, &location.file))?;

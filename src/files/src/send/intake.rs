@@ -1,10 +1,11 @@
 //! Starting transfers for the files that the scans find.
 
 use super::Sender;
-use super::route::resolve;
+use super::route::{Destinations, resolve};
 use super::scanner::{Scan, Sighting};
 use super::source::{Source, SourceError};
 use super::transfer::{Origin, Phase, Transfer};
+use crate::disk::{self, FolderId};
 use crate::name::FileName;
 use crate::protocol::TransferId;
 use std::collections::BTreeMap;
@@ -19,6 +20,8 @@ const LEGS_PER_TURN: usize = 1000;
 
 pub struct Watched {
     pub folder: SendFolder,
+    /// This is what the folder was when the worker started.
+    id: Option<FolderId>,
     /// The files that are ready and have no transfer. The oldest is last.
     found: Vec<(FileName, Sighting)>,
     /// The files whose transfers could not start. Each scan tries them again.
@@ -34,7 +37,28 @@ pub struct Unstarted {
 
 impl Watched {
     pub fn new(folder: SendFolder) -> Self {
-        Self { folder, found: Vec::new(), unstarted: BTreeMap::new(), problems: Vec::new() }
+        let id = disk::open_root(&folder.path).and_then(|root| FolderId::of(&root)).ok();
+        Self { folder, id, found: Vec::new(), unstarted: BTreeMap::new(), problems: Vec::new() }
+    }
+}
+
+/// Gives a stored transfer to the folder that watches its file now, so that the file is not taken
+/// for a new one. The folder may have been renamed or moved, or have a new `move_to`.
+pub fn attach_to_folder(transfer: &mut Transfer, watched: &[Watched]) {
+    let Transfer { origin: Origin::Folder { label, move_to }, source, .. } = transfer else {
+        return;
+    };
+    let closeness = |Watched { folder, id, .. }: &Watched| {
+        let is_same =
+            [*id == Some(source.root_id), folder.path == source.root, folder.label == *label];
+        is_same.contains(&true).then(|| (is_same, folder.patterns.matches(&source.name.last())))
+    };
+    let closest =
+        watched.iter().filter(|it| closeness(it).is_some()).max_by_key(|it| closeness(it));
+    if let Some(Watched { folder, .. }) = closest {
+        label.clone_from(&folder.label);
+        *move_to = folder.move_to.clone().map(Into::into);
+        source.root = folder.path.clone().into();
     }
 }
 
@@ -83,15 +107,16 @@ impl Sender<'_> {
                     Some(to) => to,
                     None => destinations.insert(self.destinations_of(index).await?),
                 };
+                let to = to.as_ref().map(Destinations::choose).map_err(Clone::clone);
                 legs += to.as_ref().map_or(1, |to| to.len());
-                self.start_found_file(index, name, file, to.clone(), &user);
+                self.start_found_file(index, name, file, to, &user);
             }
         }
         Ok(self.watched.iter().any(|watched| !watched.found.is_empty()))
     }
 
     /// The inner result is the folder's own. The call itself fails only if the store has closed.
-    async fn destinations_of(&self, index: usize) -> Checked<Result<Arc<[Address]>, SourceError>> {
+    async fn destinations_of(&self, index: usize) -> Checked<Result<Destinations, SourceError>> {
         match resolve(self.agent, &self.watched[index].folder.to).await {
             Err(why) if why.reason == Reason::StoreUnavailable => Err(why),
             resolved => Ok(resolved.map_err(|why| SourceError::Unusable(why.detail))),
@@ -130,8 +155,8 @@ impl Sender<'_> {
         }
     }
 
-    /// Whether a file has failed at every destination, and its folder's `to` now means something
-    /// else. That is how an operator corrects a wrong address.
+    /// Whether a file has failed at every destination, and its folder's `to` no longer leads to
+    /// one of them. That is how an operator corrects a wrong address.
     pub(super) async fn has_obsolete_destinations(&self, id: TransferId) -> Checked<bool> {
         let transfer = &self.table[id];
         let is_its_folder = |watched: &Watched| {
@@ -141,7 +166,10 @@ impl Sender<'_> {
         let has_failed_everywhere =
             transfer.legs.iter().all(|leg| matches!(leg.phase, Phase::Retrying(_)));
         match self.watched.iter().position(is_its_folder).filter(|_| has_failed_everywhere) {
-            Some(index) => Ok(self.destinations_of(index).await?.is_ok_and(|to| to != transfer.to)),
+            Some(index) => {
+                let now = self.destinations_of(index).await?;
+                Ok(now.is_ok_and(|now| !transfer.to.iter().all(|old| now.contains(old))))
+            }
             None => Ok(false),
         }
     }

@@ -1,24 +1,27 @@
 //! The work that runs on other threads: hashing large files, and disposing of confirmed ones.
 
 use super::disposal::{self, Done, Task};
-use super::source::{SourceError, Stamp};
-use super::transfer::Stage;
+use super::outcomes::retry_delay;
+use super::source::{Hashing, SourceError, Stamp};
+use super::transfer::{Phase, Stage, Transfer};
 use super::{Event, Sender};
 use crate::disk::Sha256;
 use crate::protocol::TransferId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 use tokio::task::spawn_blocking;
 
-const MAX_HASH_JOBS: usize = 4;
+const MAX_HASH_JOBS: usize = 2;
+/// Files take turns at being hashed, this much at a time, so a huge one holds up no other.
+const HASH_STEP: u64 = 64 << 20;
 const MAX_DISPOSALS_PER_JOB: usize = 1000;
-const DISPOSAL_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Jobs {
-    to_hash: BTreeSet<TransferId>,
+    /// The files that are being hashed. Those that are not in `hash_queue` are on another thread.
     hashing: BTreeSet<TransferId>,
+    hash_queue: VecDeque<(TransferId, Box<Hashing>)>,
     /// The confirmed files, each with the time from which to take its next step.
     to_dispose: BTreeMap<TransferId, Instant>,
     disposing: BTreeSet<TransferId>,
@@ -26,19 +29,23 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn hash(&mut self, id: TransferId) {
-        if !self.hashing.contains(&id) {
-            self.to_hash.insert(id);
+        if self.hashing.insert(id) {
+            self.hash_queue.push_back((id, Box::default()));
         }
     }
 
     pub fn is_hashing(&self, id: TransferId) -> bool {
-        self.to_hash.contains(&id) || self.hashing.contains(&id)
+        self.hashing.contains(&id)
     }
 
     pub fn dispose_of(&mut self, id: TransferId, delay: Duration) {
         if !self.disposing.contains(&id) {
             self.to_dispose.insert(id, Instant::now() + delay);
         }
+    }
+
+    pub fn retry_disposals_now(&mut self) {
+        self.to_dispose.values_mut().for_each(|due| *due = Instant::now());
     }
 
     /// A job that runs needs no timer, since its end wakes the worker.
@@ -50,17 +57,21 @@ impl Jobs {
 impl Sender<'_> {
     /// Call this only when the table is saved, because a disposal relies on the recorded stage.
     pub(super) fn start_jobs(&mut self) {
-        while self.jobs.hashing.len() < MAX_HASH_JOBS
-            && let Some(id) = self.jobs.to_hash.pop_first()
+        while self.jobs.hashing.len() - self.jobs.hash_queue.len() < MAX_HASH_JOBS
+            && let Some((id, mut hashing)) = self.jobs.hash_queue.pop_front()
         {
-            let Some(transfer) = self.table.get(id) else { continue };
-            self.jobs.hashing.insert(id);
+            let is_wanted =
+                |transfer: &&Transfer| transfer.legs.iter().any(|leg| leg.phase == Phase::Sending);
+            let Some(transfer) = self.table.get(id).filter(is_wanted) else {
+                self.jobs.hashing.remove(&id);
+                continue;
+            };
             let source = transfer.source.clone();
             let events = self.events.clone();
             spawn_blocking(move || {
-                let hashed =
-                    source.open().and_then(|file| source.hash(&file, || !events.is_closed()));
-                let _ = events.blocking_send(Event::Hashed(id, hashed));
+                let outcome =
+                    source.open().and_then(|file| hashing.step(&source, &file, HASH_STEP));
+                let _ = events.blocking_send(Event::Hashed(id, hashing, outcome));
             });
         }
         if self.jobs.disposing.is_empty() {
@@ -90,11 +101,15 @@ impl Sender<'_> {
         });
     }
 
-    pub(super) fn finish_hash(
+    pub(super) fn finish_hash_step(
         &mut self,
         id: TransferId,
-        outcome: Result<(Sha256, Stamp), SourceError>,
+        hashing: Box<Hashing>,
+        outcome: Result<Option<(Sha256, Stamp)>, SourceError>,
     ) {
+        let Some(outcome) = outcome.transpose() else {
+            return self.jobs.hash_queue.push_back((id, hashing));
+        };
         self.jobs.hashing.remove(&id);
         let is_wanted = self.table.get(id).is_some_and(|transfer| !transfer.is_confirmed());
         if is_wanted && let Err(error) = outcome.and_then(|hashed| self.accept_hash(id, hashed)) {
@@ -140,7 +155,8 @@ impl Sender<'_> {
                         error.bare()
                     ));
                     transfer.disposal_problem = Some(error);
-                    self.jobs.dispose_of(id, DISPOSAL_RETRY_DELAY);
+                    self.jobs.dispose_of(id, retry_delay(transfer.disposal_failures));
+                    transfer.disposal_failures += 1;
                 }
             }
         }

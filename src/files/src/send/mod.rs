@@ -27,14 +27,14 @@ use crate::session::QueueSession;
 use crate::workers::Shared;
 use intake::Watched;
 use jobs::Jobs;
-use source::{SourceError, Stamp};
+use source::{Hashing, SourceError, Stamp};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use table::Table;
 use tokio::sync::mpsc;
-use transfer::{LegKey, Origin, Phase};
+use transfer::{LegKey, Phase};
 use xmitq_core::config::SendFolder;
 use xmitq_core::message::{Address, Name, Refusal};
 use xmitq_core::throttle::Throttle;
@@ -53,13 +53,20 @@ const MAX_EVENTS: usize = 16;
 enum Event {
     /// The watched folder with this index has been scanned.
     Scanned(usize, scanner::Scan),
-    Hashed(TransferId, Result<(Sha256, Stamp), SourceError>),
+    /// A hash has made a step, and has perhaps finished.
+    Hashed(TransferId, Box<Hashing>, Result<Option<(Sha256, Stamp)>, SourceError>),
     Disposed(Vec<(TransferId, Result<disposal::Done, SourceError>)>),
     Probed {
         to: Address,
         began: Instant,
         obstacle: Option<Refusal>,
     },
+}
+
+enum Input {
+    Receipts(Vec<Delivery>),
+    Command(Command),
+    Event(Event),
 }
 
 struct Sender<'a> {
@@ -97,6 +104,15 @@ pub async fn run(
     let mut config = agent.config();
     let mut next_tick = Instant::now();
     loop {
+        shared.board().begin_turn(WORKER);
+        // A reload may have removed the cause of a failure.
+        let current = reloads.borrow_and_update().config.clone();
+        if !Arc::ptr_eq(&std::mem::replace(&mut config, current), &config) {
+            sender.retry_all_now();
+        }
+        while let Ok(event) = events.try_recv() {
+            sender.handle(event);
+        }
         let is_tick = Instant::now() >= next_tick;
         let has_more = sender.take_turn(is_tick).await?;
         if is_tick {
@@ -109,21 +125,20 @@ pub async fn run(
             false if is_tick && sender.is_idle() => Instant::now() + IDLE_TICK,
             false => next_tick,
         };
-        tokio::select! {
+        shared.board().end_turn(WORKER);
+        let input = tokio::select! {
             biased;
-            Some(command) = commands.recv() => sender.obey(command).await?,
-            batch = sender.session.next_batch() => sender.read_receipts(batch?),
-            Some(event) = events.recv() => sender.handle(event),
-            // A reload may have removed the cause of a failure.
-            _ = reloads.wait_for(|current| !Arc::ptr_eq(&current.config, &config)) => {
-                sender.retry_all_now();
-            }
-            () = sleep_until(wake) => {}
-        }
-        config = reloads.borrow().config.clone();
-        // One kind of input must not keep the others waiting.
-        while let Ok(event) = events.try_recv() {
-            sender.handle(event);
+            batch = sender.session.next_batch() => Input::Receipts(batch?),
+            Some(command) = commands.recv() => Input::Command(command),
+            Some(event) = events.recv() => Input::Event(event),
+            Ok(()) = reloads.changed() => continue,
+            () = sleep_until(wake) => continue,
+        };
+        shared.board().begin_turn(WORKER);
+        match input {
+            Input::Receipts(batch) => sender.read_receipts(batch),
+            Input::Command(command) => sender.obey(command).await?,
+            Input::Event(event) => sender.handle(event),
         }
     }
 }
@@ -143,20 +158,11 @@ impl<'a> Sender<'a> {
         events: mpsc::Sender<Event>,
     ) -> Checked<Self> {
         let session = QueueSession::open(agent, &Name::file_receipts()).await?;
+        let watched: Vec<_> = folders.iter().cloned().map(Watched::new).collect();
         let mut table = Table::default();
         let mut retries = BTreeSet::new();
         for mut transfer in table::load_transfers(agent).await? {
-            // The folder may have been renamed or moved, or have a new `move_to`.
-            if let Origin::Folder { label, move_to } = &mut transfer.origin
-                && let Some(folder) = folders
-                    .iter()
-                    .filter(|folder| folder.label == *label || folder.path == transfer.source.root)
-                    .max_by_key(|folder| folder.patterns.matches(&transfer.source.name.last()))
-            {
-                label.clone_from(&folder.label);
-                *move_to = folder.move_to.clone().map(Into::into);
-                transfer.source.root = folder.path.clone().into();
-            }
+            intake::attach_to_folder(&mut transfer, &watched);
             let is_retrying = |key: &LegKey| matches!(transfer.leg(*key).phase, Phase::Retrying(_));
             retries.extend(transfer.keys().filter(is_retrying).map(|key| (Instant::now(), key)));
             table.add_saved(transfer);
@@ -168,7 +174,7 @@ impl<'a> Sender<'a> {
             session,
             events,
             table,
-            watched: folders.iter().cloned().map(Watched::new).collect(),
+            watched,
             jobs: Jobs::default(),
             retries,
             ended: BTreeSet::new(),
@@ -187,7 +193,7 @@ impl<'a> Sender<'a> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Scanned(index, scan) => self.note_scan(index, scan),
-            Event::Hashed(id, outcome) => self.finish_hash(id, outcome),
+            Event::Hashed(id, hashing, outcome) => self.finish_hash_step(id, hashing, outcome),
             Event::Disposed(outcomes) => self.finish_disposal(outcomes),
             Event::Probed { to, began, obstacle } => self.finish_probe(&to, began, obstacle),
         }

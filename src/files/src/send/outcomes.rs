@@ -10,13 +10,19 @@ use xmitq_core::wire::files::FileDirection;
 use xmitq_manager::Checked;
 use xmitq_platform::wall_clock;
 
-/// The wait before a retry doubles with each attempt, from the first of these to the second.
+/// The wait before a retry doubles with each failure, from the first of these to the second.
 const FIRST_RETRY_DELAY: Duration = Duration::from_secs(5);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(10 * 60);
 /// A file whose parts are lost starts again at once, but only within this many attempts.
 const MAX_RESTARTS: u32 = 8;
+/// A command's file that cannot be read is tried again this often, which takes 75 s.
+const MAX_REREADS: u32 = 4;
 /// The outcome of a command's transfer is kept for this long.
 const OUTCOME_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+pub fn retry_delay(earlier_failures: u32) -> Duration {
+    MAX_RETRY_DELAY.min(FIRST_RETRY_DELAY * (1 << earlier_failures.min(16)))
+}
 
 impl Sender<'_> {
     pub(super) fn apply_response(&mut self, ticket: &Ticket, response: Response) {
@@ -80,23 +86,31 @@ impl Sender<'_> {
         self.table.set_leg(key, leg.next_attempt());
     }
 
-    /// A watched file is tried again until it is confirmed. A command's file is not, because its
-    /// user has been told of the failure and may act on it.
     pub(super) fn fail(&mut self, key: LegKey, cause: String) {
+        self.fail_or_pause(key, cause, false);
+    }
+
+    /// A watched file is tried again until it is confirmed. A command's file is not, because its
+    /// user is told of the failure and may act on it. But a source that cannot be read gets a
+    /// little time even then, since its disk may be mounted later than the agent starts.
+    fn fail_or_pause(&mut self, key: LegKey, cause: String, can_resume: bool) {
         self.log_failure(key, &cause);
         self.shared.board().count_failure();
         let transfer = &self.table[key.transfer];
-        if transfer.folder().is_some() && transfer.stage == Stage::Sending {
-            let doublings = transfer.leg(key).attempt.min(16);
-            let delay = MAX_RETRY_DELAY.min(FIRST_RETRY_DELAY * (1 << doublings));
-            self.retries.insert((Instant::now() + delay, key));
-            self.table.set_phase(key, Phase::Retrying(cause));
+        let leg = transfer.leg(key).clone();
+        let has_retry = transfer.folder().is_some() || (can_resume && leg.failures < MAX_REREADS);
+        if has_retry && transfer.stage == Stage::Sending {
+            self.retries.insert((Instant::now() + retry_delay(leg.failures), key));
+            let failures = leg.failures.saturating_add(1);
+            self.table
+                .set_leg(key, Leg { phase: Phase::Retrying(cause), failures, can_resume, ..leg });
         } else {
             self.give_up(key, Phase::Failed(cause));
         }
     }
 
-    /// Ends a leg, and tells the receiver to drop what it has of the file and what is still to come.
+    /// Ends a leg, and tells the receiver to drop what it has of the file and what is still to
+    /// come.
     pub(super) fn give_up(&mut self, key: LegKey, phase: Phase) {
         if self.table.leg(key).has_begun() {
             self.notify(key, Request::Cancel);
@@ -117,7 +131,7 @@ impl Sender<'_> {
         }
         for key in self.table[id].keys() {
             match self.table.leg(key).phase {
-                Phase::Sending => self.fail(key, error.to_string()),
+                Phase::Sending => self.fail_or_pause(key, error.to_string(), true),
                 Phase::Retrying(_) if error.is_final() => self.fail(key, error.to_string()),
                 _ => {}
             }
@@ -127,6 +141,7 @@ impl Sender<'_> {
     pub(super) fn retry_all_now(&mut self) {
         let now = Instant::now();
         self.retries = self.retries.iter().map(|&(_, key)| (now, key)).collect();
+        self.jobs.retry_disposals_now();
     }
 
     pub(super) async fn retry_due_legs(&mut self) -> Checked {
@@ -144,7 +159,7 @@ impl Sender<'_> {
                 }
                 self.table.set_stage(key.transfer, Stage::SourceLost);
             } else {
-                self.table.set_leg(key, self.table.leg(key).next_attempt());
+                self.table.set_leg(key, self.table.leg(key).retried());
             }
         }
         Ok(())
@@ -166,7 +181,8 @@ impl Sender<'_> {
                 (_, Stage::Sending | Stage::SetAside) if transfer.is_confirmed() => {
                     self.jobs.dispose_of(id, Duration::ZERO);
                 }
-                // A cancelled file keeps its transfer while it is watched, or it would be sent again.
+                // A cancelled file keeps its transfer while it is watched, or it would be sent
+                // again.
                 (Origin::Folder { label, .. }, Stage::Sending)
                     if self.watched.iter().any(|watched| watched.folder.label == *label) => {}
                 _ => self.end(id),

@@ -127,7 +127,7 @@ impl Sender<'_> {
         let (data, stamp) = source.read(offset, len as usize)?;
         if self.table[id].sha256.is_none() || stamp != source.stamp {
             if is_small(size) {
-                let hashed = source.hash(&source.open()?, || true)?;
+                let hashed = source.hash(&source.open()?)?;
                 self.accept_hash(id, hashed)?;
             } else {
                 self.jobs.hash(id);

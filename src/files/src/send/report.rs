@@ -19,7 +19,7 @@ const MAX_DESTINATION_WARNINGS: usize = 10;
 /// A channel that is down or a queue that is full has its own place in the status, so files that
 /// wait for one need no warning.
 pub fn obstacle_warning(to: &Address, destination: &Destination) -> Option<String> {
-    let why = destination.obstacle.as_ref()?;
+    let why = destination.obstacle.as_ref().filter(|_| destination.has_legs())?;
     let is_ordinary = why.reason == Reason::ChannelDown || why.reason.is_transient();
     (!is_ordinary).then(|| format!("files for {to} are waiting: {}", why.detail))
 }
@@ -73,7 +73,8 @@ impl Sender<'_> {
                 let leg = transfer.leg(key);
                 let (count, shown) = match leg.phase {
                     Phase::Sending | Phase::Sent => {
-                        report.bytes_left += transfer.source.size() - leg.stored;
+                        let left = transfer.source.size() - leg.stored;
+                        report.bytes_left = report.bytes_left.saturating_add(left);
                         (&mut report.sending, &mut report.transfers)
                     }
                     Phase::Retrying(_) | Phase::Failed(_) => (&mut report.failed, &mut failed),
@@ -139,8 +140,9 @@ impl Sender<'_> {
             for key in transfer.keys() {
                 let leg = transfer.leg(key);
                 let size = transfer.source.size();
-                progress.size += size;
-                progress.bytes += if leg.has_ended() { size } else { leg.stored };
+                progress.size = progress.size.saturating_add(size);
+                let done = if leg.has_ended() { size } else { leg.stored };
+                progress.bytes = progress.bytes.saturating_add(done);
                 if !leg.has_ended() {
                     progress.unfinished += 1;
                     // One row for each destination is enough to tell why its files wait.

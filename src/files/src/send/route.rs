@@ -2,7 +2,7 @@
 
 use super::{Event, Sender};
 use crate::protocol::Request;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xmitq_core::config::Queues;
@@ -11,46 +11,70 @@ use xmitq_core::message::{Address, Name, Reason, Refusal};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::Probe;
 use xmitq_manager::{Checked, OperatorRequest, Route};
+use xmitq_platform::folders::own_user;
 use xmitq_runtime::Agent;
 use xmitq_runtime::channels::route::trace;
 
 /// Silence with no known cause is reported after this long. A later hop may just be slow.
 const UNEXPLAINED_SILENCE: Duration = Duration::from_secs(10 * 60);
 
-/// Returns one fixed address for each queue that must get a file.
-pub async fn resolve(agent: &Agent, addresses: &[Address]) -> Checked<Arc<[Address]>> {
+/// The queues that must each get a copy of a file.
+pub struct Destinations {
+    fixed: Arc<[Address]>,
+    /// For each clustered queue, its hosts with their shares.
+    clustered: Vec<Vec<(Address, f64)>>,
+}
+
+impl Destinations {
+    /// Returns the destinations of one file. All its parts must reach the same member of a cluster,
+    /// so that member is chosen here.
+    pub fn choose(&self) -> Arc<[Address]> {
+        if self.clustered.is_empty() {
+            return self.fixed.clone();
+        }
+        let chosen = self.clustered.iter().filter_map(|hosts| choose_by_share(hosts));
+        BTreeSet::from_iter(self.fixed.iter().cloned().chain(chosen)).into_iter().collect()
+    }
+
+    pub fn contains(&self, address: &Address) -> bool {
+        self.fixed.contains(address)
+            || self.clustered.iter().flatten().any(|(host, _)| host == address)
+    }
+}
+
+pub async fn resolve(agent: &Agent, addresses: &[Address]) -> Checked<Destinations> {
     let config = agent.config();
     let mut by_destination = BTreeMap::new();
+    let mut hosts_by_queue = BTreeMap::<Name, BTreeMap<Address, f64>>::new();
     for to in addresses {
         let request = |reply| OperatorRequest::Trace { to: to.clone(), from: None, reply };
-        let mut hosts_by_queue = BTreeMap::<Name, Vec<(Address, f64)>>::new();
         for Route { target, share, obstacle } in agent.store.ask(request).await? {
             // The records of new transfers would use up the store's last reserve.
             if let Some(why) = obstacle.filter(|why| why.reason == Reason::DiskFull) {
                 return Err(why);
             }
             let destination = target.destination().or_manager(&agent.name);
-            match share {
-                Some(share) => {
-                    let hosts = hosts_by_queue.entry(destination.queue.clone()).or_default();
-                    hosts.push((destination, share));
-                }
-                None => {
-                    drop(by_destination.insert(destination, address_of(&config.queues, &target)))
-                }
+            if let Some(share) = share {
+                hosts_by_queue
+                    .entry(destination.queue.clone())
+                    .or_default()
+                    .insert(destination, share);
+            } else {
+                by_destination.insert(destination, address_of(&config.queues, &target));
             }
         }
-        let chosen = hosts_by_queue.values().filter_map(|hosts| choose(hosts));
-        by_destination.extend(chosen.map(|host| (host.clone(), host)));
     }
-    if by_destination.is_empty() {
+    if by_destination.is_empty() && hosts_by_queue.is_empty() {
         return Err(Reason::UnknownQueue.because("the file has no destination"));
     }
-    Ok(by_destination.into_values().collect())
+    Ok(Destinations {
+        fixed: by_destination.into_values().collect(),
+        clustered: hosts_by_queue.into_values().map(Vec::from_iter).collect(),
+    })
 }
 
-/// Returns an address that leads to just this target. That is its destination, unless a remote queue
-/// has chosen a transmission queue that the destination alone would not lead to.
+/// Returns an address that leads to just this target. That is its destination, unless a remote
+/// queue has chosen a transmission queue that the destination alone would not lead to.
 fn address_of(queues: &Queues, target: &Target) -> Address {
     let destination = target.destination().or_manager(&queues.manager);
     let leads_there = |address: &Address| match queues.resolve(address).as_deref() {
@@ -65,8 +89,7 @@ fn address_of(queues: &Queues, target: &Target) -> Address {
     found.unwrap_or(destination)
 }
 
-/// All parts of a file must reach one member of a cluster, so that is chosen here, by its share.
-fn choose(hosts: &[(Address, f64)]) -> Option<Address> {
+fn choose_by_share(hosts: &[(Address, f64)]) -> Option<Address> {
     let mut left = fastrand::f64();
     let chosen = hosts.iter().find(|(_, share)| {
         left -= share;
@@ -111,11 +134,10 @@ impl Sender<'_> {
         let mut probes = Vec::new();
         let mut queries = Vec::new();
         for (to, destination) in &mut self.table.destinations {
-            let waiting = destination.small.iter().chain(&destination.large);
-            if let Some(&key) = destination.flights.keys().chain(waiting).next()
-                && destination.begin_probe(now)
-            {
-                probes.push((to.clone(), key, destination.heard));
+            if destination.begin_probe(now) {
+                let waiting = destination.small.iter().chain(&destination.large);
+                let leg = destination.flights.keys().chain(waiting).next();
+                probes.push((to.clone(), leg.copied(), destination.heard));
             }
             queries.extend(destination.take_due_queries(false, now));
         }
@@ -123,7 +145,7 @@ impl Sender<'_> {
             self.notify(key, Request::Query { sent: self.table.leg(key).sent });
         }
         for (to, key, heard) in probes {
-            let user = self.table[key.transfer].user.clone();
+            let user = key.map_or_else(own_user, |key| self.table[key.transfer].user.clone());
             let agent = self.agent.clone();
             let events = self.events.clone();
             tokio::spawn(async move {
@@ -136,7 +158,6 @@ impl Sender<'_> {
     /// A query goes only along an open route, so queries never pile up for an agent that is down.
     pub(super) fn finish_probe(&mut self, to: &Address, began: Instant, obstacle: Option<Refusal>) {
         let Some(destination) = self.table.destinations.get_mut(to) else { return };
-        let is_open = obstacle.as_ref().is_none_or(|why| why.reason == Reason::Expired);
         let is_new = obstacle != destination.obstacle;
         if !destination.end_probe(began, obstacle) {
             return;
@@ -144,7 +165,7 @@ impl Sender<'_> {
         if is_new && let Some(warning) = super::report::obstacle_warning(to, destination) {
             self.log.warn(&warning);
         }
-        for key in destination.take_due_queries(is_open, Instant::now()) {
+        for key in destination.take_due_queries(!destination.is_blocked(), Instant::now()) {
             self.notify(key, Request::Query { sent: self.table.leg(key).sent });
         }
     }

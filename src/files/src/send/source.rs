@@ -13,8 +13,6 @@ use std::path::Path;
 use xmitq_platform::files::FileExt;
 use xmitq_platform::folders;
 
-/// A hash that is no longer wanted stops within this many bytes.
-const HASH_STEP: u64 = 64 << 20;
 /// A file whose permissions or links keep changing while it is hashed counts as changed.
 const HASH_TRIES: usize = 3;
 
@@ -22,7 +20,7 @@ const HASH_TRIES: usize = 3;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
     pub root: OsString,
-    root_id: FolderId,
+    pub root_id: FolderId,
     pub name: FileName,
     pub stamp: Stamp,
     /// The file must belong to this account, because its user may send no other files.
@@ -129,8 +127,8 @@ impl Source {
         self.stamp.version.size
     }
 
-    /// Calls `action` with the folder that holds the file, and the file's name in it. A missing file
-    /// is [`SourceError::Gone`] only if the root is still the same folder.
+    /// Calls `action` with the folder that holds the file, and the file's name in it. A missing
+    /// file is [`SourceError::Gone`] only if the root is still the same folder.
     pub fn in_folder<T>(
         &self,
         action: impl FnOnce(&Dir, &OsStr) -> Result<T, SourceError>,
@@ -168,28 +166,41 @@ impl Source {
         Ok((data.into(), self.check(&file)?))
     }
 
-    /// Hashes the file while nothing changes it. A receiver accepts only content with this hash, so
-    /// it never gets a mixture of two versions.
-    pub fn hash(
-        &self,
-        file: &File,
-        is_wanted: impl Fn() -> bool,
-    ) -> Result<(Sha256, Stamp), SourceError> {
-        for _ in 0..HASH_TRIES {
-            let before = self.check(file)?;
-            let mut hasher = Hasher::default();
-            while hasher.len < self.size() {
-                if !is_wanted() {
-                    return Err(io::Error::from(ErrorKind::Interrupted).into());
-                }
-                hasher.read_to(file, self.size().min(hasher.len + HASH_STEP))?;
-                self.check(file)?;
-            }
-            if self.check(file)? == before {
-                return Ok((hasher.finish(), before));
+    /// Returns the file's hash, and the stamp that it is valid for.
+    pub fn hash(&self, file: &File) -> Result<(Sha256, Stamp), SourceError> {
+        let mut hashing = Hashing::default();
+        loop {
+            if let Some(hashed) = hashing.step(self, file, u64::MAX)? {
+                return Ok(hashed);
             }
         }
-        Err(SourceError::Changed)
+    }
+}
+
+/// A pass over a file during which nothing changes it. A receiver accepts only content with the
+/// resulting hash, so it never gets a mixture of two versions.
+#[derive(Default)]
+pub struct Hashing {
+    hasher: Hasher,
+    stamp: Option<Stamp>,
+    restarts: usize,
+}
+
+impl Hashing {
+    /// Reads up to `len` more bytes, and returns the result once there is one.
+    pub fn step(
+        &mut self,
+        source: &Source,
+        file: &File,
+        len: u64,
+    ) -> Result<Option<(Sha256, Stamp)>, SourceError> {
+        let stamp = *self.stamp.get_or_insert(source.check(file)?);
+        self.hasher.read_to(file, source.size().min(self.hasher.len.saturating_add(len)))?;
+        if source.check(file)? == stamp {
+            return Ok((self.hasher.len == source.size()).then(|| (self.hasher.finish(), stamp)));
+        }
+        *self = Self { restarts: self.restarts + 1, ..Self::default() };
+        if self.restarts < HASH_TRIES { Ok(None) } else { Err(SourceError::Changed) }
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Transfer {
     /// Why the confirmed file could not be deleted or moved.
     #[serde(skip)]
     pub disposal_problem: Option<SourceError>,
+    #[serde(skip)]
+    pub disposal_failures: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,6 +71,10 @@ pub struct Leg {
     /// The receiver has confirmed this many of them.
     pub stored: u64,
     pub phase: Phase,
+    /// How often the leg has had to wait for a retry.
+    pub failures: u32,
+    /// The last failure was only in reading the source, so the retry can go on from `sent`.
+    pub can_resume: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -78,7 +84,7 @@ pub enum Phase {
     /// The last chunk has been put.
     Sent,
     Confirmed,
-    /// The attempt has failed for this cause, and another will follow.
+    /// The leg has failed for this cause, and will be tried again.
     Retrying(String),
     Failed(String),
     Cancelled(String),
@@ -99,7 +105,14 @@ impl Leg {
     }
 
     pub fn next_attempt(&self) -> Self {
-        Self { attempt: self.attempt.saturating_add(1), ..Self::default() }
+        Self { attempt: self.attempt.saturating_add(1), failures: self.failures, ..Self::default() }
+    }
+
+    pub fn retried(&self) -> Self {
+        match self.can_resume {
+            true => Self { phase: Phase::Sending, can_resume: false, ..self.clone() },
+            false => self.next_attempt(),
+        }
     }
 }
 
@@ -125,6 +138,7 @@ impl Transfer {
             origin,
             stage: Stage::Sending,
             disposal_problem: None,
+            disposal_failures: 0,
         }
     }
 

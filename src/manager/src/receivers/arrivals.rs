@@ -188,6 +188,6 @@ fn put(
     }
     let targets = last_route.targets(catalog, source, destination, author, envelope.hops)?;
     catalog.definitions().check_readable(content, targets)?;
-    catalog.definitions().check_single_receiver(content, destination, targets)?;
+    catalog.definitions().check_file_message(content, destination, targets)?;
     router.place(targets, envelope, content)
 }

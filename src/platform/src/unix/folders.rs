@@ -34,7 +34,8 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(mode))
 }
 
-/// Gives `to` the permissions of another file, but not the bits that make a program run as its owner.
+/// Gives `to` the permissions of another file, but not the bits that make a program run as its
+/// owner.
 pub fn copy_mode(from: &Metadata, to: &File) -> io::Result<()> {
     set_mode(to, from.mode() & 0o777)
 }
@@ -51,10 +52,17 @@ pub fn set_folder_mode(parent: impl AsFd, name: &OsStr, file_mode: u32) -> io::R
     set_mode(&folder, mode | inherited).or_else(|_| set_mode(&folder, mode))
 }
 
-/// Frees the memory that caches a file's written content, and starts to write the rest.
-pub fn drop_cache(_file: &File) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
+/// Makes an open file's reads and writes bypass the system's cache. Returns whether that works
+/// here.
+#[cfg(target_os = "linux")]
+pub fn bypass_cache(file: &File) -> bool {
+    rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::DIRECT).is_ok()
+}
+
+/// This is implemented only for Linux.
+#[cfg(not(target_os = "linux"))]
+pub fn bypass_cache(_: &File) -> bool {
+    false
 }
 
 /// Renames a file in one step that fails if the new name is taken. Returns `None` if the file

@@ -45,8 +45,10 @@ pub fn set_folder_mode(_: impl AsHandle, _: &OsStr, _: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// This does nothing, because it is implemented only for Linux.
-pub fn drop_cache(_: &File) {}
+/// This is implemented only for Linux.
+pub fn bypass_cache(_: &File) -> bool {
+    false
+}
 
 /// This is not implemented for Windows.
 pub fn rename_exclusively(

@@ -1,8 +1,8 @@
 //! The content files, each of which is written once from its start to its end. The database records
 //! what is in them.
 
+use super::append;
 use super::pack::ContentLocation;
-use super::{append, direct};
 use crate::directory::{self, io_error_at};
 use bytes::Bytes;
 use std::collections::BTreeSet;
@@ -11,6 +11,7 @@ use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
+use xmitq_platform::direct;
 use xmitq_platform::files::{check_exists, open_direct};
 use xmitq_store::{Result, StoreError};
 
@@ -136,7 +137,10 @@ impl ContentFiles {
         let direct_file = self.open_if_uncached(active.id, len as usize).filter(|_| will_sync);
         let written_directly = direct_file.map(|file| {
             active.size = active.size.next_multiple_of(direct::BLOCK as u64);
-            direct::write(&file, active.size, contents)
+            direct::write(&file, active.size, contents)?;
+            Ok::<_, std::io::Error>(
+                contents.iter().map(|content| crc32fast::hash(content)).collect(),
+            )
         });
         // A file system whose blocks are larger than ours refuses a direct write as invalid.
         let written = written_directly

@@ -5,7 +5,6 @@ mod append;
 mod backup;
 mod batch_codec;
 mod commit;
-mod direct;
 mod erase;
 mod error;
 mod files;

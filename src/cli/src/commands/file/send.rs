@@ -24,7 +24,8 @@ pub struct SendArgs {
     /// Where to send them: QUEUE@AGENT or a distribution list. Separate several with commas
     #[arg(long, required = true, value_name = "ADDRESS", value_delimiter = ',')]
     to: Vec<Address>,
-    /// Show the progress, and exit with status 0 only when every destination has confirmed every file
+    /// Show the progress, and exit with status 0 only when every destination has confirmed every
+    /// file
     #[arg(long)]
     wait: bool,
     /// Stop waiting after this long, such as 10m, and exit with status 5. The transfers go on

@@ -12,7 +12,8 @@ pub struct BenchArgs {
     /// The benchmark to run
     #[arg(value_enum, default_value = "drain")]
     pub measure: Measure,
-    /// The size of each message body or file, such as 256 or 2KiB [default: depends on the benchmark]
+    /// The size of each message body or file, such as 256 or 2KiB [default: depends on the
+    /// benchmark]
     #[arg(long, value_parser = body_size)]
     pub size: Option<usize>,
     /// The number of messages or files in each run [default: depends on the benchmark]

@@ -1,13 +1,13 @@
-//! Reading and writing content files without the system's cache.
+//! Reading and writing large runs of bytes without the system's cache.
 //!
-//! To give a large backlog new pages in the cache takes more processor time than all the rest of a
-//! transfer, and pushes out what other programs have cached. Such reads and writes must begin and
-//! end at the edges of blocks, both in the file and in memory.
+//! To give a large backlog or file new pages in the cache takes more processor time than all the
+//! rest of a transfer, and pushes out what other programs have cached. Such reads and writes must
+//! begin and end at the edges of blocks, both in the file and in memory.
 
+use crate::files::FileExt;
 use bytes::Bytes;
 use std::fs::File;
 use std::io;
-use xmitq_platform::files::FileExt;
 
 pub const BLOCK: usize = 4096;
 /// Fewer bytes than this go through the cache, so that they need not wait for the disk.
@@ -15,12 +15,11 @@ pub const MIN_LEN: usize = 512 << 10;
 const MAX_WRITE_LEN: usize = 4 << 20;
 
 /// Writes the contents end to end at `offset`, which is the start of a block, and fills their last
-/// block with zeros. Returns the CRC-32 of each.
-pub fn write(file: &File, mut offset: u64, contents: &[Bytes]) -> io::Result<Vec<u32>> {
+/// block with zeros.
+pub fn write(file: &File, mut offset: u64, contents: &[Bytes]) -> io::Result<()> {
     let mut buffer = Vec::<u8>::with_capacity(BLOCK + MAX_WRITE_LEN);
     let start = buffer.as_ptr().align_offset(BLOCK);
     buffer.resize(start, 0);
-    let mut crcs = Vec::with_capacity(contents.len());
     for content in contents {
         let mut rest = &content[..];
         while !rest.is_empty() {
@@ -34,11 +33,9 @@ pub fn write(file: &File, mut offset: u64, contents: &[Bytes]) -> io::Result<Vec
                 buffer.truncate(start);
             }
         }
-        crcs.push(crc32fast::hash(content));
     }
     buffer.resize(start + (buffer.len() - start).next_multiple_of(BLOCK), 0);
-    file.write_all_at(&buffer[start..], offset)?;
-    Ok(crcs)
+    file.write_all_at(&buffer[start..], offset)
 }
 
 /// Reads exactly `len` bytes, in a file that has the whole of their last block.
