@@ -119,6 +119,58 @@ type ExitCounters = {
   rejections: number;
 };
 
+type FileDirection = "send" | "receive";
+
+type FileState = "running" | "failed" | "waiting" | "cancelled" | "done";
+
+/** The transfer of one file to one destination. */
+type FileTransfer = {
+  /** The id is the same at both ends, and for all destinations of the file. */
+  id: string;
+  direction: FileDirection;
+  /** The file's path within its folder. A byte that is not UTF-8 is written as `\xNN`. */
+  name: string;
+  /** The address that the file is sent to, or the agent that it comes from. */
+  partner: string;
+  state: FileState;
+  /** The file's size, in bytes. */
+  size: number;
+  /** How many bytes the receiver has stored. */
+  bytes: number;
+  /** How many bytes per second have been stored in the last 5 seconds. Null unless the transfer is running. */
+  bytes_per_s: number | null;
+  /** An estimate of how many seconds the rest will take. Null while no bytes are moving. */
+  left_s: number | null;
+  /** Why the transfer is waiting, has failed or was cancelled. Null if there is nothing to tell. */
+  cause: string | null;
+  /** The SHA-256 hash of the file. Null until it is known. */
+  sha256: string | null;
+};
+
+/** The agent's file transfers. A file counts once for each of its destinations. */
+type Files = {
+  /** How many files are being sent, or are waiting to be sent or confirmed. */
+  sending: number;
+  /** How many files have partly arrived. */
+  receiving: number;
+  /** How many files this agent has failed to send, and has not sent since. */
+  failed: number;
+  /** How many bytes of the files in `sending` have not been confirmed yet. */
+  bytes_left: number;
+  /** How many files their destinations have confirmed since the agent started. */
+  sent: number;
+  /** The total size of the files in `sent`, in bytes. */
+  sent_bytes: number;
+  /** How many files have been received since the agent started. */
+  received: number;
+  /** The total size of the files in `received`, in bytes. */
+  received_bytes: number;
+  /** How many attempts to send or receive a file have failed since the agent started. */
+  failures: number;
+  /** Up to 10 transfers that have not finished. Those that are running come first. */
+  transfers: Array<FileTransfer>;
+};
+
 /** The response to a liveness or readiness probe that succeeded. */
 type Health = {
   status: "ok";
@@ -366,6 +418,7 @@ type Status = {
   cluster: Cluster | null;
   /** The transmission queues that have messages in doubt, but no channel that can resolve them. */
   stranded: Array<StrandedQueue>;
+  files: Files;
   /** Problems that need attention and are not specific to one channel. */
   warnings: Array<string>;
 };

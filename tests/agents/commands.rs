@@ -167,7 +167,7 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     assert_eq!(
         keys(&status),
         "name store store_open standby disk_free dead_letter_queue queues channels \
-         subscriptions listeners cluster stranded warnings"
+         subscriptions listeners cluster stranded files warnings"
     );
     assert_eq!(
         keys(&status["queues"][0]),

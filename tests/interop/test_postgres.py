@@ -219,6 +219,26 @@ def test_kills_freezes_and_restarts_lose_and_repeat_nothing(server, hub):
         print(f"measured: takeover after a {fault}:", *(f"{it:.2f}" for it in sorted(times)))
 
 
+def test_files_arrive_once_across_takeovers(server, hub, tmp_path):
+    inbox, outbox = tmp_path / "inbox", tmp_path / "outbox"
+    for twin in hub.twins:
+        append(twin, f'\n[[folder]]\nreceive = "FILES"\ninto = "{inbox}"\n')
+    folder = f'\n[[folder]]\nsend = "{outbox}"\nto = "FILES@PARIS"\nsettle_time = "100ms"\n'
+    append(hub.london, folder)
+    hub.use(server.url).start()
+    sent = {f"{number}": os.urandom(number * 10_000) for number in range(100)}
+    outbox.mkdir(exist_ok=True)
+    for name, content in sent.items():
+        (outbox / name).write_bytes(content)
+    for arrived in (10, 40, 70):
+        until("more have arrived", lambda n=arrived: len(list(inbox.glob("[0-9]*"))) >= n)
+        twin = hub.active()
+        twin.kill()
+        twin.start()
+    until("all are confirmed", lambda: not any(outbox.iterdir()))
+    assert {path.name: path.read_bytes() for path in inbox.iterdir()} == sent
+
+
 def test_a_promoted_synchronous_replica_carries_on(held, server, hub):
     replica = Server(held, server)
     server.set("synchronous_standby_names", "*")

@@ -140,6 +140,24 @@ def test_messages_pass_a_c_exit_at_each_end_and_outlast_a_kill(pair):
     assert len((paris.folder / "audit.jsonl").read_text().splitlines()) == 1000
 
 
+def test_a_watched_folder_sends_its_files(pair):
+    london, paris = pair
+    for agent, keys in [
+        (london, 'send = "outbox"\nto = "FILES@PARIS"\nsettle_time = "100ms"'),
+        (paris, 'receive = "FILES"\ninto = "inbox/{from}"'),
+    ]:
+        with (agent.folder / "xmitq.toml").open("a") as file:
+            file.write(f"\n[[folder]]\n{keys}\n")
+    source = london.folder / "outbox/sub/large"
+    source.parent.mkdir(parents=True)
+    content = os.urandom(2_000_000)
+    source.write_bytes(content)
+    paris.start()
+    london.start()
+    until("the file has left", lambda: not any(source.parent.iterdir()))
+    assert (paris.folder / "inbox/LONDON/sub/large").read_bytes() == content
+
+
 def test_a_faulty_exit_is_named_and_the_agent_goes_on(pair):
     london, paris = pair
     london.use("tests/windows/faulty.c", ', timeout = "1s"')

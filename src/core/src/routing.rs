@@ -6,7 +6,6 @@
 use crate::config::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
 use crate::message::{Address, Content, DynamicQueueKind, Name, Priority, Reason, Refusal};
-use crate::wire::files;
 use std::collections::BTreeSet;
 
 /// The most queues that one put may go to.
@@ -73,6 +72,11 @@ impl Target {
         self.host_choice == HostChoice::Pending
     }
 
+    /// Whether the message ends its journey on this agent.
+    pub fn is_local(&self) -> bool {
+        self.onward.is_none() && !self.needs_host()
+    }
+
     /// Returns the address at which the message ends up.
     pub fn destination(&self) -> Address {
         self.onward.clone().unwrap_or_else(|| self.queue.clone().into())
@@ -136,15 +140,30 @@ impl Queues {
             let detail = format!("{to} takes only the receipts for files, and this is not one");
             return Err(Reason::NotAuthorized.because(detail));
         }
-        // A file must go to one fixed queue. Its sender would otherwise take the first receipt for
-        // all of them, and delete its copy too soon.
-        let is_single = matches!(targets, [only] if !only.needs_host());
-        if is_single || content.headers().message_type.as_deref() != Some(files::MESSAGE_TYPE) {
+        if !content.is_file_part() {
+            return Ok(());
+        }
+        match targets {
+            [only] if only.is_local() => self.check_receives_files(&only.queue),
+            [only] if !only.needs_host() => Ok(()),
+            // The file's sender would take the first receipt for all of them, and delete its copy
+            // too soon.
+            _ => Err(Reason::WrongType.because(format!(
+                "{to} stands for several queues on {}, but the sender of a file must know each \
+                 destination; list the destinations on the sending agent, as QUEUE@AGENT",
+                self.manager
+            ))),
+        }
+    }
+
+    /// Keeps the parts of files away from the programs that read ordinary queues.
+    pub fn check_receives_files(&self, queue: &Name) -> Result<(), Refusal> {
+        if self.folders.contains(queue) {
             return Ok(());
         }
         Err(Reason::WrongType.because(format!(
-            "{to} stands for several queues on {}, but the sender of a file must know each \
-             destination; list the destinations on the sending agent, as QUEUE@AGENT",
+            "queue {queue} on {} is not for files; send them to a queue that a [[folder]] there \
+             names in `receive`",
             self.manager
         )))
     }

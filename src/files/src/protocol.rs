@@ -14,10 +14,9 @@ use xmitq_core::message::fields::{self, Malformed, Record, WriteFields};
 use xmitq_core::message::report::{self, Excerpt, Kind};
 use xmitq_core::message::text::clipped;
 use xmitq_core::message::{
-    Address, Content, Context, Headers, Id, Name, Priority, Reason, Refusal, Value,
+    Address, Content, Context, FILE_PART_TYPE, Headers, Id, Name, Priority, Reason, Refusal, Value,
 };
 use xmitq_core::wire::command::{NewMessage, PutOptions};
-use xmitq_core::wire::files::MESSAGE_TYPE;
 use xmitq_platform::wall_clock;
 
 const RECEIPT_TYPE: &str = "xmitq.file.receipt";
@@ -187,7 +186,7 @@ impl Request {
     pub fn put(&self, ticket: Ticket, to: &Address, author: Author) -> Put {
         let mut body = Vec::new();
         body.field(tag::TICKET, ticket.encode());
-        let mut headers = headers(MESSAGE_TYPE, to, author);
+        let mut headers = headers(FILE_PART_TYPE, to, author);
         headers.reply_to = Some(Address::new(Name::file_receipts(), author.agent.clone()));
         match self {
             Self::Chunk(chunk) => chunk.write(&mut body),
@@ -241,11 +240,10 @@ impl Chunk {
 
 impl Arrival {
     pub fn decode(content: &Content) -> Result<Self, NotARequest> {
-        let headers = content.headers();
-        if headers.message_type.as_deref() != Some(MESSAGE_TYPE) {
+        if !content.is_file_part() {
             return Err(NotARequest::OtherType);
         }
-        let reply_to = headers.reply_to.and_then(|address| address.manager);
+        let reply_to = content.headers().reply_to.and_then(|address| address.manager);
         let (_, body) = content.split();
         let record = Record::new(fields::read(&body))?;
         let request = match record.number(tag::KIND)? {
@@ -406,6 +404,33 @@ mod tests {
             };
             assert_eq!(decoded, receipt);
         }
+    }
+
+    #[test]
+    fn no_body_makes_a_decoder_panic_or_leads_out_of_the_folder() {
+        let (requests, receipts) = encode_samples();
+        let bodies: Vec<_> =
+            requests.iter().chain(&receipts).map(|it| it.body().to_vec()).collect();
+        xmitq_testing::mutate(&bodies, |body| {
+            let agent = Name::from_static("A");
+            let to = Address::new(Name::file_receipts(), agent.clone());
+            let content = |message_type| {
+                let headers = headers(message_type, &to, Author { agent: &agent, user: "u" });
+                Content::new(&Headers { reply_to: Some(to.clone()), ..headers }, body).unwrap()
+            };
+            Response::decode(&content(RECEIPT_TYPE));
+            if let Ok(Arrival { request: Request::Chunk(chunk), .. }) =
+                Arrival::decode(&content(FILE_PART_TYPE))
+                && let Some((name, version)) = chunk.start
+                && let Ok(location) = name.locate_for_receiver()
+            {
+                version.modified_time();
+                let path = location.folder_in("".as_ref()).join(location.file);
+                assert!(
+                    path.components().all(|part| matches!(part, std::path::Component::Normal(_)))
+                );
+            }
+        });
     }
 
     #[test]

@@ -20,6 +20,8 @@ fn check_names_each_mistake_in_a_folder() {
         (format!("{send}move_to = 'out/'"), "contains the watched folder"),
         (format!("{send}if_exists = 'replace'"), "does not apply to a folder that sends"),
         (format!("{send}[[folder]]\nsend = 'out/sub'\nto = 'INBOX'"), "may send the same files"),
+        ("send = 'out'\nto = 'INBOX'".into(), "which no folder receives"),
+        (format!("send = 'in'\nto = 'FILES'\n[[folder]]\n{receive}"), "would come back"),
         ("receive = 'FILES'\ninto = 'exits'".into(), "contains the agent's own files"),
         ("receive = 'FILES'\ninto = '{from}'".into(), "below a fixed folder"),
         ("receive = 'FILES'\ninto = 'in/{partner}'".into(), "the only placeholder is {from}"),

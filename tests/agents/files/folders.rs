@@ -131,7 +131,7 @@ fn a_file_that_changes_on_its_way_arrives_only_as_the_new_version() {
         pair.london.await_names("outbox", &[]);
         pair.paris.await_names("inbox", &["large"]);
         assert!(pair.paris.read("inbox/large") == new);
-        pair.london.await_transfer("large", "failed", &["changed during its transfer"]);
+        pair.london.await_transfer("large", "failed", &["changed or replaced"]);
         pair.london.await_healthy();
     }
 }

@@ -201,6 +201,7 @@ fn a_full_disk_fails_only_the_file_that_does_not_fit() {
     disk.fill();
     pair.london.place("outbox/later", "fits later");
     pair.london.await_transfer("later", "failed", &["the disk is too full"]);
+    pair.paris.await_warning(&["cannot store the files from LONDON in", "free some space"]);
     pair.send("still running\n");
     assert_eq!(pair.paris.next("INBOX")["body"], "still running");
     disk.make_room();

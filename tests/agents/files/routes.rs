@@ -35,17 +35,13 @@ fn a_file_crosses_a_relay_sealed_and_only_a_trusted_relay_names_its_origin() {
 }
 
 #[test]
-fn a_missing_folder_or_return_route_is_reported_and_mended_without_a_second_copy() {
+fn a_missing_return_route_is_reported_and_mended_without_a_second_copy() {
     let ([mut a, mut b], _net) = Net::new(["A", "B"]);
     a.link_to(&b, "", "");
     a.add_outbox("FILES@B", "");
-    b.add_queue("FILES", "");
+    b.add_inbox("inbox", "");
     a.place("outbox/file", "once");
     start_all([&mut b, &mut a]);
-    a.await_warning(&["files for FILES@B are waiting", "no folder receives"]);
-
-    b.add_inbox("inbox", "");
-    b.reload();
     b.await_warning(&["cannot confirm the files from A", "no route to SYSTEM.FILE.RECEIPTS@A"]);
     a.await_warning(&["receipts cannot get back from B to A", "no transmission queue A"]);
     assert_eq!(a.names_in("outbox"), ["file"]);
@@ -86,15 +82,17 @@ fn receipts_go_only_where_a_file_could_have_come_from() {
 #[test]
 fn a_corrected_address_takes_over_the_files_that_failed() {
     let pair = Pair::new();
-    pair.london.add_outbox("FILSE@PARIS", "");
+    pair.london.add_outbox("INBOX@PARIS", "");
     pair.paris.add_inbox("inbox", "");
     pair.london.place("outbox/file", "");
     let pair = pair.started();
-    pair.london.await_transfer("file", "failed", &["PARIS has no queue FILSE"]);
-    pair.london.edit("FILSE", "FILES");
+    pair.london.await_transfer("file", "failed", &["queue INBOX on PARIS is not for files"]);
+    pair.london.sh("file send outbox/file --to INBOX").fails(1, &["is not for files"]);
+    pair.london.edit("to = 'INBOX", "to = 'FILES");
     pair.london.reload();
     pair.london.await_names("outbox", &[]);
     assert_eq!(pair.paris.names_in("inbox"), ["file"]);
+    assert_eq!(pair.paris.depth("INBOX"), 0);
     pair.paris.await_healthy();
 }
 

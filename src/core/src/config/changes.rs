@@ -82,10 +82,11 @@ fn queue_changes(new: &Queues, old: &Queues) -> Vec<String> {
         cluster,
         access,
         topics,
-        // These follow from `name`, `dead_letter_queue`, `[ibm]` and the channels.
+        // These follow from `name`, `dead_letter_queue`, `[ibm]`, the folders and the channels.
         manager: _,
         set_aside_queue: _,
         broker: _,
+        folders: _,
         forwarding: _,
     } = new;
     let mut lines = Vec::new();

@@ -5,6 +5,8 @@ use super::queue::read_definable_name;
 use super::table::{Item, Table};
 use super::{ConfigError, DAY, ExitPaths, FilePatterns, QueueKind, Queues};
 use crate::message::{Address, Name, Pattern};
+use crate::routing::Target;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -59,7 +61,7 @@ pub enum IfExists {
 
 impl Folders {
     /// Returns the queues that folders receive from. Such a queue needs no `[[queue]]` table.
-    pub(super) fn read_queue_names(tables: &[Table]) -> Result<Vec<Name>, ConfigError> {
+    pub(super) fn read_queue_names(tables: &[Table]) -> Result<BTreeSet<Name>, ConfigError> {
         tables.iter().filter_map(|table| table.get(key::RECEIVE)).map(read_definable_name).collect()
     }
 
@@ -104,12 +106,12 @@ impl Folders {
                 }
             }
         }
-        folders.check_archives(tables)?;
+        let sending_tables = tables.iter().filter(|table| table.has(key::SEND));
+        for (table, folder) in sending_tables.zip(&folders.sending) {
+            folders.check_archive(table, folder)?;
+            folders.check_local_destinations(table, folder, queues)?;
+        }
         Ok(folders)
-    }
-
-    pub fn receives_from(&self, queue: &Name) -> bool {
-        self.receiving.iter().any(|folder| folder.queue == *queue)
     }
 
     /// A file is deleted once it is confirmed, so a second folder that wanted it would lose it.
@@ -130,24 +132,45 @@ impl Folders {
     }
 
     /// No `move_to` is ever scanned, so a watched folder inside one would send nothing.
-    fn check_archives(&self, tables: &[Table]) -> Result<(), ConfigError> {
-        let sending_tables = tables.iter().filter(|table| table.has(key::SEND));
-        for (table, folder) in sending_tables.zip(&self.sending) {
-            let Some(archive) = &folder.move_to else { continue };
-            if let Some(inner) = self.sending.iter().find(|other| other.path.starts_with(archive)) {
-                return Err(table.error_at(
-                    key::MOVE_TO,
-                    format!("`move_to` contains the watched folder \"{}\"", inner.label),
-                    "move sent files to a folder of their own, such as \"sent\"",
-                ));
-            }
+    fn check_archive(&self, table: &Table, folder: &SendFolder) -> Result<(), ConfigError> {
+        let Some(archive) = &folder.move_to else { return Ok(()) };
+        match self.sending.iter().find(|other| other.path.starts_with(archive)) {
+            Some(inner) => Err(table.error_at(
+                key::MOVE_TO,
+                format!("`move_to` contains the watched folder \"{}\"", inner.label),
+                "move sent files to a folder of their own, such as \"sent\"",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A file may go to another folder of this agent, but not to a plain queue or back to its own.
+    fn check_local_destinations(
+        &self,
+        table: &Table,
+        folder: &SendFolder,
+        queues: &Queues,
+    ) -> Result<(), ConfigError> {
+        let targets = folder.to.iter().flat_map(|to| queues.resolve(to)).flatten();
+        for Target { queue, .. } in targets.filter(Target::is_local) {
+            let problem = match self.receiving.iter().find(|inbox| inbox.queue == queue) {
+                None => {
+                    format!("`to` leads to this agent's queue {queue}, which no folder receives")
+                }
+                Some(inbox) if inbox.root.starts_with(&folder.path) => {
+                    format!("the files for queue {queue} would come back into this folder")
+                }
+                Some(_) => continue,
+            };
+            let remedy = format!("to send files to another agent, name it, as in {queue}@PARIS");
+            return Err(table.error_at(key::TO, problem, remedy));
         }
         Ok(())
     }
 
     fn check_queue(&self, item: &Item, name: &Name, queues: &Queues) -> Result<(), ConfigError> {
         let def = &queues.by_name[name];
-        let problem = if self.receives_from(name) {
+        let problem = if self.receiving.iter().any(|folder| folder.queue == *name) {
             "another [[folder]] already receives from it"
         } else if def.kind != QueueKind::Local {
             "it is not a local queue"

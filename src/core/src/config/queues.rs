@@ -28,6 +28,8 @@ pub struct Queues {
     pub set_aside_queue: Name,
     /// The control queue and the streams of the MQRFH broker, if that is on.
     pub broker: BTreeSet<Name>,
+    /// The queues from which folders receive files.
+    pub folders: BTreeSet<Name>,
     pub(super) forwarding: Vec<Forwarding>,
     /// The transmission queue for every agent that has none of its own and no alias.
     pub default_transmission: Option<Name>,
@@ -42,7 +44,7 @@ pub struct Queues {
 /// The local queues that other tables name, and that need no `[[queue]]` table.
 pub(super) struct ImpliedQueues {
     pub broker: BTreeSet<Name>,
-    pub folders: Vec<Name>,
+    pub folders: BTreeSet<Name>,
 }
 
 impl Queues {
@@ -92,6 +94,7 @@ impl Queues {
             dead_letter,
             set_aside_queue,
             broker,
+            folders,
             forwarding: Vec::new(),
             default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
             max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,

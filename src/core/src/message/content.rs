@@ -9,6 +9,8 @@ pub const MAX_BODY: usize = 100 << 20;
 /// The limit for all of the content but the body, including the properties.
 pub const MAX_HEADERS: usize = 256 << 10;
 pub const MAX_PROPERTIES: usize = 1000;
+/// The `type` of the messages that the sender of a file puts.
+pub const FILE_PART_TYPE: &str = "xmitq.file";
 
 /// The tag of the body, which is the last field.
 const BODY: u64 = 1;
@@ -23,6 +25,7 @@ pub struct Content {
     report: u32,
     correlation: Option<u32>,
     has_group: bool,
+    is_file_part: bool,
     encoding: Option<Encoding>,
 }
 
@@ -92,6 +95,7 @@ impl Content {
             report: headers.report,
             correlation,
             has_group: headers.group.is_some(),
+            is_file_part: headers.message_type.as_deref() == Some(FILE_PART_TYPE),
             encoding: Encoding::from_headers(headers),
         }
     }
@@ -138,6 +142,11 @@ impl Content {
 
     pub fn has_group(&self) -> bool {
         self.has_group
+    }
+
+    /// Whether the sender of a file has put this message.
+    pub fn is_file_part(&self) -> bool {
+        self.is_file_part
     }
 
     /// Returns what an exit has done to the body, if no exit has undone it yet.

@@ -28,7 +28,9 @@ mod value;
 
 pub use body::{Body, MAX_VALUES};
 pub use charset::Charset;
-pub use content::{Content, MAX_BODY, MAX_HEADERS, MAX_PROPERTIES, Oversized, correlation_tag};
+pub use content::{
+    Content, FILE_PART_TYPE, MAX_BODY, MAX_HEADERS, MAX_PROPERTIES, Oversized, correlation_tag,
+};
 pub use dedupe_key::DedupeKey;
 pub use encoding::Encoding;
 pub(crate) use envelope::MAX_ENVELOPE;

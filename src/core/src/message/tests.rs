@@ -57,7 +57,7 @@ fn envelope_has_the_documented_encoding() {
     let envelope = full_envelope();
     let expected = "01035140420201010301020401030501040601410707746f6f5f626967080164090143\
                     0a01650b01010c01750d01050e01010f0101100141130101\
-                    14140505050505050505050505050505050506060606150175";
+                    14140505050505050505050505050505050506060606150175160142";
     assert_eq!(hex::encode(envelope.encode()), expected);
     assert_eq!(Envelope::decode(&hex::decode(expected).unwrap().into()), Ok(envelope));
 }

@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
 
-/// The `type` of the messages that a file's sender puts.
-pub const MESSAGE_TYPE: &str = "xmitq.file";
 /// The names of the agent's own working files begin with this. Such a file is never transferred.
 pub const WORKING_PREFIX: &str = ".xmitq-";
 

@@ -291,7 +291,7 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Close(CloseKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
         (
             Frame::Probe(7, Box::new(probe)),
-            with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]]}"#),
+            with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]],"file_from":"A"}"#),
         ),
         (
             Frame::Trace(7, vec![step]),

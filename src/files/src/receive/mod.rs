@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use turn::{Changes, Turn};
 use xmitq_core::config::ReceiveFolder;
-use xmitq_core::message::{Envelope, Name};
+use xmitq_core::message::{Envelope, Name, Refusal};
 use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::command::Delivery;
 use xmitq_core::wire::files::FileTransfer;
@@ -35,15 +35,21 @@ use xmitq_runtime::Agent;
 
 /// While there are partial files or warnings, the worker looks at them this often.
 const TICK: Duration = Duration::from_secs(1);
-/// A warning about receipts ends after this long, if their sender has stopped asking.
+/// A warning about a sender's files ends after this long, if the sender has stopped trying.
 const WARNING_LIFETIME: Duration = Duration::from_secs(3600);
 /// Senders name themselves, so this bounds what they can add to the status.
-const MAX_RECEIPT_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 pub struct CancelRequest {
     pub id: TransferId,
     pub user: String,
     pub reply: oneshot::Sender<Vec<FileTransfer>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Trouble {
+    Storing,
+    Confirming,
 }
 
 struct Receiver<'a> {
@@ -59,8 +65,8 @@ struct Receiver<'a> {
     folder_problem: Option<String>,
     /// Orphans have been removed from this folder, and it has stayed open since.
     tidied: Option<FolderId>,
-    /// Why receipts for each of these agents were last refused, and when.
-    refused_receipts: BTreeMap<Name, (String, Instant)>,
+    /// The latest trouble of each kind with each sender, and when it happened.
+    troubles: BTreeMap<(Trouble, Name), (String, Instant)>,
     log: Throttle,
 }
 
@@ -112,14 +118,14 @@ impl<'a> Receiver<'a> {
             partials,
             folder_problem: None,
             tidied: None,
-            refused_receipts: BTreeMap::new(),
+            troubles: BTreeMap::new(),
             log: Throttle::default(),
         })
     }
 
     /// Returns how long the worker may wait for messages.
     fn pause(&self) -> Duration {
-        let has_warning = self.folder_problem.is_some() || !self.refused_receipts.is_empty();
+        let has_warning = self.folder_problem.is_some() || !self.troubles.is_empty();
         let can_hash =
             self.folder_problem.is_none() && self.partials.values().any(Incoming::is_behind);
         if can_hash || self.commit.is_some() {
@@ -161,6 +167,9 @@ impl<'a> Receiver<'a> {
             turn.after_commit(&partials, &mut self.log);
         }
 
+        for (sender, warning) in turn.faults {
+            self.note_trouble(Trouble::Storing, sender, warning);
+        }
         self.partials = partials;
         let problem = inbox.as_ref().err().or(sync_problem.as_ref());
         self.folder_problem = problem.map(|error| {
@@ -260,27 +269,36 @@ impl<'a> Receiver<'a> {
         let mut outcomes = self.session.finish_commits(pending).await?.into_iter();
         outcomes.next().transpose()?;
         for (sender, outcome) in senders.into_iter().zip(outcomes) {
-            self.refused_receipts.remove(&sender);
-            let Err(refusal) = outcome else { continue };
-            let warning = format!("cannot confirm the files from {sender}: {}", refusal.detail);
-            self.log.warn(&warning);
-            if self.refused_receipts.len() < MAX_RECEIPT_WARNINGS {
-                self.refused_receipts.insert(sender, (warning, Instant::now()));
-            }
+            let refused =
+                |why: Refusal| format!("cannot confirm the files from {sender}: {}", why.detail);
+            let warning = outcome.err().map(refused);
+            self.note_trouble(Trouble::Confirming, sender, warning);
         }
         Ok(())
     }
 
+    /// Without a warning, the trouble is over.
+    fn note_trouble(&mut self, trouble: Trouble, sender: Name, warning: Option<String>) {
+        let key = (trouble, sender);
+        self.troubles.remove(&key);
+        if let Some(warning) = warning {
+            self.log.warn(&warning);
+            if self.troubles.len() < MAX_WARNINGS {
+                self.troubles.insert(key, (warning, Instant::now()));
+            }
+        }
+    }
+
     fn report(&mut self) {
         let now = Instant::now();
-        self.refused_receipts.retain(|_, (_, time)| now - *time < WARNING_LIFETIME);
+        self.troubles.retain(|_, (_, time)| now - *time < WARNING_LIFETIME);
         if let Some(problem) = &self.folder_problem {
             self.log.warn(problem);
         }
-        let about_receipts = self.refused_receipts.values().map(|(warning, _)| warning);
+        let about_senders = self.troubles.values().map(|(warning, _)| warning);
         let report = Report {
             transfers: self.partials.values().map(|incoming| incoming.row(now)).collect(),
-            warnings: self.folder_problem.iter().chain(about_receipts).cloned().collect(),
+            warnings: self.folder_problem.iter().chain(about_senders).cloned().collect(),
             ..Report::default()
         };
         self.shared.board().post(&worker_name(self.folder), report);

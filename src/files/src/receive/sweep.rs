@@ -47,7 +47,8 @@ async fn sweep(agent: &Agent, kind: u8, must_go: impl Fn(&[u8]) -> Checked<bool>
 /// Removes a partial file whose folder has left the configuration, and returns whether it did. A
 /// file that was being placed is left for the folder's return, since it may have been delivered.
 fn discard_if_unwanted(agent: &Agent, partial: &Partial) -> bool {
-    let is_unwanted = !partial.is_placing && !agent.config().folders.receives_from(&partial.queue);
+    let is_unwanted =
+        !partial.is_placing && !agent.config().queues.folders.contains(&partial.queue);
     if is_unwanted {
         let names = HiddenNames::new(&agent.name, &partial.queue);
         names.remove(partial.root.as_ref(), &Key::of(&partial.ticket));

@@ -19,6 +19,7 @@ use xmitq_core::message::text::duration;
 use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::files::{FileDirection, FileState, FileTransfer};
 use xmitq_manager::RecordChange;
+use xmitq_platform::folders::own_user;
 use xmitq_platform::wall_clock;
 use xmitq_runtime::Agent;
 
@@ -53,6 +54,8 @@ pub struct Turn<'a> {
     discarded: Vec<(Key, Option<OsString>)>,
     /// These are told to users once they are committed, each with a line for the log.
     outcomes: Vec<(FileTransfer, String)>,
+    /// For each sender with a file that has ended, what this agent's operator must put right.
+    pub faults: BTreeMap<Name, Option<String>>,
 }
 
 impl<'a> Turn<'a> {
@@ -75,6 +78,7 @@ impl<'a> Turn<'a> {
             receipts: Receipts::new(),
             discarded: Vec::new(),
             outcomes: Vec::new(),
+            faults: BTreeMap::new(),
         }
     }
 
@@ -141,7 +145,7 @@ impl<'a> Turn<'a> {
         let root_id = match created {
             Ok(root_id) => root_id,
             Err(error) => {
-                let cause = self.cannot_store(&error);
+                let cause = self.note_fault(&from, &error);
                 self.discarded.push((key, None));
                 self.send(ticket, &reply_to, Receipt::Failed(cause.clone()));
                 let file = (&name, version);
@@ -293,6 +297,7 @@ impl<'a> Turn<'a> {
         let Some(Incoming { record, .. }) = partials.remove(&key) else { return };
         let Some(sha256) = record.sha256 else { return };
         self.settle(key, Some(sha256));
+        self.faults.insert(record.from.clone(), None);
         self.send(record.ticket, &record.reply_to, Receipt::Delivered(sha256));
         let Partial { name, from, version, .. } = &record;
         let line = format!(
@@ -308,8 +313,8 @@ impl<'a> Turn<'a> {
         if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) {
             let cause = "its hidden partial file was removed or changed by another program";
             self.end(partials, key, Receipt::Lost, cause.into());
-        } else {
-            let cause = self.cannot_store(error);
+        } else if let Some(incoming) = partials.get(&key) {
+            let cause = self.note_fault(&incoming.record.from, error);
             self.end(partials, key, Receipt::Failed(cause.clone()), cause);
         }
     }
@@ -391,8 +396,21 @@ impl<'a> Turn<'a> {
         self.inbox.as_ref().map_err(unusable)
     }
 
-    fn cannot_store(&self, error: &io::Error) -> String {
-        format!("{} cannot store the file: {error}", self.agent.name)
+    /// Returns the cause to tell the sender, which need not learn this host's paths and users.
+    fn note_fault(&mut self, from: &Name, error: &io::Error) -> String {
+        let remedy = match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                Some(format!("let the user {} write in that folder and its subfolders", own_user()))
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Some("free some space".into()),
+            _ => None,
+        };
+        let here = &self.agent.name;
+        let Some(remedy) = remedy else { return format!("{here} cannot store the file: {error}") };
+        let folder = self.folder.root.display();
+        let fault = format!("cannot store the files from {from} in {folder}: {error}; {remedy}");
+        self.faults.insert(from.clone(), Some(fault));
+        format!("{here} cannot store the file: {error}; see `xmitq status` on {here}")
     }
 }
 

@@ -140,7 +140,12 @@ impl Task {
         };
         // Whatever is missing here, it is not the file.
         move_there().map_err(|error| {
-            SourceError::Unusable(format!("it cannot be moved to {}: {error}", archive.display()))
+            SourceError::Unusable(format!(
+                "it cannot be moved to {}: {error}; it waits under the name {} until that folder \
+                 can take it",
+                archive.display(),
+                hidden.display()
+            ))
         })
     }
 }

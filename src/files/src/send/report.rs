@@ -40,6 +40,14 @@ impl Sender<'_> {
                 (FileState::Failed, Some(format!("{cause} (will try again)")))
             }
             Phase::Failed(cause) => (FileState::Failed, Some(cause.clone())),
+            Phase::Cancelled(cause)
+                if transfer.folder().is_some() && transfer.stage == Stage::Sending =>
+            {
+                (
+                    FileState::Cancelled,
+                    Some(format!("{cause} (to send the file again, `touch` it)")),
+                )
+            }
             Phase::Cancelled(cause) => (FileState::Cancelled, Some(cause.clone())),
         };
         let row = FileTransfer {
@@ -86,9 +94,15 @@ impl Sender<'_> {
                 }
             }
         }
-        for row in self.unstarted_rows().filter(|row| row.state == FileState::Failed) {
-            report.failed += 1;
-            failed.extend(Some(row).filter(|_| failed.len() < MAX_IN_STATUS));
+        for row in self.unstarted_rows() {
+            let (count, shown) = match row.state {
+                FileState::Failed => (&mut report.failed, &mut failed),
+                _ => (&mut report.sending, &mut report.transfers),
+            };
+            *count += 1;
+            if shown.len() < MAX_IN_STATUS {
+                shown.push(row);
+            }
         }
 
         let warnings = &mut report.warnings;
@@ -201,7 +215,7 @@ fn unstarted_row(watched: &Watched, name: &FileName, file: &Unstarted) -> FileTr
         bytes: 0,
         bytes_per_s: None,
         left_s: None,
-        cause: Some(file.error.to_string()),
+        cause: Some(format!("{}{}", file.error, if is_waiting { "" } else { " (will try again)" })),
         sha256: None,
     }
 }

@@ -60,6 +60,9 @@ pub async fn resolve(agent: &Agent, addresses: &[Address]) -> Checked<Destinatio
                     .or_default()
                     .insert(destination, share);
             } else {
+                if target.is_local() {
+                    config.queues.check_receives_files(&target.queue)?;
+                }
                 by_destination.insert(destination, address_of(&config.queues, &target));
             }
         }
@@ -109,9 +112,10 @@ async fn find_obstacle(
     let probe = Probe { to: Some(to), user: Some(user), file_from, trail: Vec::new() };
     let steps = trace(agent, probe, None).await;
     if let Some((step, stop)) = steps.iter().find_map(|step| Some((step, step.stop.as_ref()?))) {
-        let place = format!("on {}, ", step.manager);
-        let place = if stop.reason == Reason::NoReturnRoute { "" } else { &place };
-        return Some(stop.reason.clone().because(clipped(&format!("{place}{}", stop.detail))));
+        let names_place =
+            stop.reason == Reason::NoReturnRoute || stop.detail.starts_with(step.manager.as_str());
+        let place = if names_place { String::new() } else { format!("on {}, ", step.manager) };
+        return Some(stop.reason.clone().because(clipped(&(place + &stop.detail))));
     }
     explain_long_silence(agent, steps.first()?.queue.clone()?, heard).await
 }

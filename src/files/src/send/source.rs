@@ -38,20 +38,20 @@ pub struct Stamp {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SourceError {
-    #[error("the file changed during its transfer")]
+    #[error("the file was changed or replaced before all of it had been sent")]
     Changed,
     #[error("the file has been removed")]
     Gone,
     #[error("a program still has the file open for writing")]
     BeingWritten,
     #[error(
-        "the file is missing, and its folder is not the one in which the transfer began; mount \
-         the folder again, or run `xmitq file cancel`"
+        "the file's folder is missing or has been replaced; mount the folder again, or run `xmitq \
+         file cancel`"
     )]
     OtherFolder,
     #[error(
-        "the agent cannot find such a file that belongs to you; a user without `admin = true` can \
-         send only their own files, and the agent must be able to read them"
+        "the agent cannot read the file, or it is not yours; let the agent's user read it, and \
+         note that a user without `admin = true` can send only their own files"
     )]
     NotOwned,
     #[error("the file cannot be sent: {0}")]

@@ -324,7 +324,12 @@ impl Readers {
             )));
         }
         if queue.is_closed_to(session) {
-            let detail = format!("another program has opened queue {name} for exclusive use");
+            let detail = match base.catalog.definitions().folders.contains(name) {
+                true => format!(
+                    "a [[folder]] receives files from queue {name}, so nothing else may get from it"
+                ),
+                false => format!("another program has opened queue {name} for exclusive use"),
+            };
             return Err(Reason::InUse.because(detail));
         }
         self.check_owner(session, name)?;

@@ -69,25 +69,21 @@ pub async fn trace(
 /// Checks that a folder receives the files on `queue`, and that its receipts would reach `sender`.
 async fn check_file_arrival(agent: &Arc<Agent>, queue: &Name, sender: &Name) -> Checked {
     let here = &agent.name;
-    if !agent.config().folders.receives_from(queue) {
-        return Err(Reason::WrongType.because(format!(
-            "no folder receives the files on that queue; on {here}, add a [[folder]] with \
-             `receive = \"{queue}\"`"
-        )));
-    }
+    agent.config().queues.check_receives_files(queue)?;
     let to = Some(Address::new(Name::file_receipts(), sender.clone()));
     let way_back = trace_boxed(agent, Probe { to, ..Probe::default() });
     let why = match tokio::time::timeout(PROBE_TIMEOUT / 2, way_back).await {
         Ok(steps) => match steps.iter().find_map(|step| Some((step, step.stop.as_ref()?))) {
             Some((step, stop)) => {
-                format!("on {}, {}", step.manager, without_suggestion(&stop.detail))
+                format!("they stop at {}: {}", step.manager, without_suggestion(&stop.detail))
             }
             None => return Ok(()),
         },
         Err(_) => "an agent on the way back does not respond".into(),
     };
     Err(Reason::NoReturnRoute.because(format!(
-        "receipts cannot get back from {here} to {sender}, so the file cannot be confirmed: {why}"
+        "receipts cannot get back from {here} to {sender}, and files need a working route in both \
+         directions; {why}"
     )))
 }
 
@@ -110,9 +106,9 @@ async fn trace_next_hop(
         let path = joined(agents, " to ");
         return Err(Reason::TooManyHops.because(format!("the route is a loop: {path}")));
     }
+    let waits = if probe.file_from.is_some() { "the file waits" } else { "the message would wait" };
     let would_wait = |why: String| {
-        Reason::ChannelDown
-            .because(format!("the message would wait on transmission queue {queue}: {why}"))
+        Reason::ChannelDown.because(format!("{waits} on transmission queue {queue}: {why}"))
     };
     if queue.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
         cluster::wait_for_channel(agent, queue).await;

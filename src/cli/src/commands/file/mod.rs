@@ -11,6 +11,8 @@ use xmitq_core::message::text::{count, size};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::files::{FileDirection, FileRequest, FileResponse, FileState, FileTransfer};
 
+const MAX_NAME_WIDTH: usize = 60;
+
 #[derive(clap::Subcommand)]
 pub enum FileCommand {
     /// Send files or whole folders to a [[folder]] of another agent, and leave them in place
@@ -83,10 +85,18 @@ fn row(transfer: &FileTransfer) -> [String; 6] {
     }
     [
         transfer.id.clone(),
-        transfer.name.clone(),
+        shortened(&transfer.name),
         format!("{preposition} {}", transfer.partner),
         transfer.state.to_string(),
         size(transfer.size),
         progress,
     ]
+}
+
+/// Keeps the end of a long name, so that one name does not make every row too wide.
+fn shortened(name: &str) -> String {
+    match name.char_indices().nth_back(MAX_NAME_WIDTH - 1) {
+        Some((start, _)) if start > 0 => format!("…{}", &name[start..]),
+        _ => name.into(),
+    }
 }

@@ -4,7 +4,7 @@
 use crate::agent_args::AgentArgs;
 use crate::blocking::Client;
 use crate::failure::{ExitStatus, Outcome, unexpected_reply};
-use crate::terminal::print_note;
+use crate::terminal::{format_seconds, print_note};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -14,8 +14,6 @@ use xmitq_core::wire::files::{BatchProgress, FileRequest, FileResponse, FileStat
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-const TEMPLATE: &str =
-    "{bar:30} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}, {eta} left";
 
 /// Returns how many transfers have failed. The batch has `files` files.
 pub fn wait_for_batch(
@@ -24,7 +22,7 @@ pub fn wait_for_batch(
     files: u64,
     timeout: Option<Duration>,
 ) -> Outcome<u64> {
-    let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
+    let style = ProgressStyle::with_template("{bar:30} {msg}").expect("the template is valid");
     let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
     let mut told = BTreeSet::new();
     let mut tell = |line: String| {
@@ -46,12 +44,16 @@ pub fn wait_for_batch(
             Ok(progress) => {
                 bar.set_length(progress.size);
                 bar.set_position(progress.bytes);
+                bar.set_message(describe(&progress, bar.per_sec()));
                 troubles(&progress).for_each(&mut tell);
                 if progress.unfinished == 0 {
                     bar.finish_and_clear();
                     if progress.failed == 0 {
                         let (files, time) = (count(files, "file"), duration(began.elapsed()));
-                        print_note(format_args!("sent {files}: {} in {time}", size(progress.size)));
+                        print_note(format_args!(
+                            "sent {files} in {time}, moving {}",
+                            size(progress.size)
+                        ));
                     }
                     return Ok(progress.failed);
                 }
@@ -82,6 +84,16 @@ fn fetch(agent: &AgentArgs, client: &mut Option<Client>, batch: u64) -> Outcome<
         AdminResponse::File(FileResponse::Progress(progress)) => Ok(progress),
         _ => Err(unexpected_reply()),
     }
+}
+
+fn describe(progress: &BatchProgress, bytes_per_s: f64) -> String {
+    let done = format!("{} of {}", size(progress.bytes), size(progress.size));
+    if bytes_per_s < 1.0 {
+        return done;
+    }
+    let left =
+        format_seconds((progress.size.saturating_sub(progress.bytes) as f64 / bytes_per_s).ceil());
+    format!("{done}, {}/s, {left} left", size(bytes_per_s as u64))
 }
 
 fn troubles(progress: &BatchProgress) -> impl Iterator<Item = String> {
