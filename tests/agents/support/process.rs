@@ -38,6 +38,11 @@ impl Process {
         self.status("VmHWM:").unwrap().parse().unwrap()
     }
 
+    /// Returns the memory that holds the program and its libraries.
+    pub fn program_kib(self) -> u64 {
+        self.status("RssFile:").unwrap().parse().unwrap()
+    }
+
     pub fn cap_descriptors(self, count: u64) {
         let limit = Rlimit { current: Some(count), maximum: Some(count) };
         prlimit(Pid::from_raw(self.0 as i32), Resource::Nofile, limit).unwrap();
