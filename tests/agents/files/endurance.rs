@@ -33,7 +33,7 @@ fn disk_usage(folder: &Path) -> u64 {
 #[test]
 #[ignore = "slow: run tests/disks"]
 fn a_huge_file_crosses_two_hops_through_kills_and_cuts() {
-    let mebibytes = number_from("XMITQ_FILE_MIB", 1024);
+    let mebibytes = number_from("XMITQ_FILE_MIB", 2048);
     let size = mebibytes * MIB;
     let (mut agents, _net) = Net::new(["A", "B", "C"]);
     let [a, b, c] = &agents;
