@@ -112,8 +112,8 @@ pub fn open_root(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
 
-/// Does as [`open_root`], and first creates the folder durably if it is missing. `mode` is the mode
-/// of the files that it is for.
+/// Opens a folder, and first creates it durably if it is missing. A new folder lets in the users
+/// whom `mode` allows to read a file.
 pub fn create_root(path: &Path, mode: u32) -> io::Result<Dir> {
     match (open_root(path), path.parent(), path.file_name()) {
         (Err(error), Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {

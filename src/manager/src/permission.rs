@@ -72,11 +72,7 @@ impl IncomingChannel {
             Some(_) => self.is_in_allow_queues(queues, &target.destination()),
             // The agent trusts what is on its own queues: a dead letter says where to replay it,
             // and the broker carries out commands.
-            None => {
-                target.onward.is_none()
-                    && !target.needs_host()
-                    && !queues.is_agents_own(&target.queue)
-            }
+            None => target.is_local() && !queues.is_agents_own(&target.queue),
         };
         if targets.iter().all(is_allowed) {
             Ok(targets)

@@ -42,7 +42,7 @@ pub struct Turn<'a> {
     shared: &'a Shared,
     folder: &'a ReceiveFolder,
     inbox: &'a io::Result<Inbox<'a>>,
-    /// Those of this turn's files that have been delivered or cancelled.
+    /// The files that this turn's messages name, and that are already delivered or cancelled.
     settled: BTreeMap<Key, Settled>,
     /// The files whose records must be written or removed.
     changed: BTreeSet<Key>,

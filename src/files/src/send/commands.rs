@@ -47,7 +47,7 @@ pub struct Requester {
 }
 
 impl Sender<'_> {
-    pub(super) async fn obey(&mut self, command: Command) -> Checked {
+    pub(super) async fn handle_command(&mut self, command: Command) {
         match command {
             // A user who was told that the request failed does not expect it to take effect later.
             Command::Send { reply, .. } if reply.is_closed() => {}
@@ -71,7 +71,6 @@ impl Sender<'_> {
             }
             Command::List { reply } => self.respond_after_commit(reply, self.list()),
         }
-        Ok(())
     }
 
     fn respond_after_commit<T: 'static>(&mut self, reply: oneshot::Sender<T>, response: T) {

@@ -25,7 +25,7 @@ pub const MAX_LARGE_FILES: usize = 4;
 pub const MAX_MESSAGES_PER_COMMIT: usize = 500;
 
 /// After this long without a receipt, the sender looks for the cause.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_QUERY_INTERVAL: Duration = Duration::from_secs(15 * 60);
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ impl Default for Destination {
             obstacle: None,
             abandoned: 0,
             heard: now,
-            next_probe: Some(now + PATIENCE),
+            next_probe: Some(now + RECEIPT_TIMEOUT),
             last_put: 0,
             last_answered: 0,
         }
@@ -114,8 +114,8 @@ impl Destination {
             bytes: 0,
             is_small: is_small(size),
             last_put: 0,
-            next_query: now + PATIENCE,
-            query_interval: PATIENCE,
+            next_query: now + RECEIPT_TIMEOUT,
+            query_interval: RECEIPT_TIMEOUT,
         });
         flight.bytes = leg.sent.saturating_sub(leg.stored) + FILE_OVERHEAD;
     }
@@ -183,7 +183,7 @@ impl Destination {
 
     fn start_silence(&mut self, now: Instant) {
         self.heard = now;
-        self.next_probe = self.next_probe.map(|_| now + PATIENCE);
+        self.next_probe = self.next_probe.map(|_| now + RECEIPT_TIMEOUT);
     }
 
     fn set_obstacle(&mut self, obstacle: Option<Refusal>) {
@@ -204,7 +204,8 @@ impl Destination {
     /// Takes note of what a probe has found. Returns false if a receipt has made that outdated.
     pub fn end_probe(&mut self, began: Instant, obstacle: Option<Refusal>) -> bool {
         let now = Instant::now();
-        self.next_probe = Some(now + ((now - self.heard) / 4).clamp(PATIENCE, MAX_PROBE_INTERVAL));
+        self.next_probe =
+            Some(now + ((now - self.heard) / 4).clamp(RECEIPT_TIMEOUT, MAX_PROBE_INTERVAL));
         let is_current = self.heard <= began;
         if is_current {
             self.set_obstacle(obstacle);
@@ -277,7 +278,7 @@ mod tests {
     fn silence_costs_one_query_and_its_answer_brings_on_the_rest() {
         let mut destination = Destination::default();
         (1..=3).for_each(|id| put(&mut destination, id, 10));
-        let later = Instant::now() + PATIENCE;
+        let later = Instant::now() + RECEIPT_TIMEOUT;
         assert_eq!(destination.take_due_queries(false, later), []);
         assert_eq!(destination.take_due_queries(true, later), [key(1)]);
         assert_eq!(destination.take_due_queries(true, later), []);

@@ -137,7 +137,7 @@ pub async fn run(
         shared.board().begin_turn(WORKER);
         match input {
             Input::Receipts(batch) => sender.read_receipts(batch),
-            Input::Command(command) => sender.obey(command).await?,
+            Input::Command(command) => sender.handle_command(command).await,
             Input::Event(event) => sender.handle(event),
         }
     }

@@ -25,7 +25,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_FACTOR: u32 = 4;
 /// The watcher can miss that a file was closed, so a file that stays unchanged for this long no
 /// longer counts as open.
-const OPEN_FILE_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const OPEN_FILE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const MAX_PROBLEMS: usize = 5;
 
 #[derive(Default)]
@@ -167,7 +167,7 @@ impl Scanner {
             let is_ready = before.is_some_and(|before| before.is_ready)
                 || hints.renamed.contains(&path)
                 || since.elapsed() >= self.folder.settle_time;
-            let may_be_open = hints.open.contains(&path) && since.elapsed() < OPEN_FILE_PATIENCE;
+            let may_be_open = hints.open.contains(&path) && since.elapsed() < OPEN_FILE_TIMEOUT;
             scan.files.insert(name, Sighting { version, is_ready, may_be_open, since });
         }
         Ok(())
