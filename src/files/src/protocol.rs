@@ -22,7 +22,9 @@ use xmitq_platform::wall_clock;
 const RECEIPT_TYPE: &str = "xmitq.file.receipt";
 /// A sender's messages expire after this long. A receiver remembers a file for longer, so even a
 /// dead letter that is replayed cannot deliver it again.
-pub const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// A receiver remembers a file for this long after its last message.
+pub const RECEIVER_MEMORY: Duration = LIFETIME.saturating_mul(2);
 
 mod tag {
     pub const KIND: u64 = 1;
@@ -55,6 +57,11 @@ impl TransferId {
     /// The random bits make it unlikely that two senders use the same id.
     pub fn next(self) -> Self {
         Self((wall_clock() << 20 | fastrand::u64(..1 << 20)).max(self.0 + 1))
+    }
+
+    /// Returns how long ago the transfer began.
+    pub fn age(self) -> Duration {
+        Duration::from_millis(wall_clock().saturating_sub(self.0 >> 20))
     }
 }
 

@@ -139,6 +139,24 @@ fn a_transfer_recovers_from_lost_chunks_and_from_lost_receipts() {
 }
 
 #[test]
+fn a_file_that_its_receiver_may_have_forgotten_is_not_sent_again() {
+    let mut pair = folder_pair("", "");
+    pair.london.preload("clock");
+    pair.london.place("outbox/old", "perhaps delivered");
+    pair.london.start();
+    pair.london.await_depth("PARIS", 1);
+    pair.london.sh("queue clear PARIS --all").ok();
+    pair.london.place("clock", (61 * 24 * 3600).to_string());
+    pair.paris.start();
+    pair.london.await_warning(&["could not send 1 file", "find out whether the file arrived"]);
+    pair.london.restart();
+    pair.london.place("outbox/new", "");
+    pair.london.await_transfer("new", "done", &[]);
+    pair.london.await_names("outbox", &["old"]);
+    assert_eq!(pair.paris.names_in("inbox"), ["new"]);
+}
+
+#[test]
 fn a_partial_file_is_checked_after_a_restart_and_orphans_are_removed() {
     let mut pair = folder_pair("", "");
     pair.paris.add_keys(RETURN_CHANNEL, "start = 'manual'");

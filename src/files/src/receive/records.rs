@@ -2,16 +2,12 @@
 
 use crate::disk::{FolderId, Sha256, Version};
 use crate::name::FileName;
-use crate::protocol::{LIFETIME, Receipt, Ticket, TransferId};
+use crate::protocol::{Receipt, Ticket, TransferId};
 use crate::session::kind;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
-use std::time::Duration;
 use xmitq_core::message::Name;
 use xmitq_core::wire::files::{FileDirection, FileState, FileTransfer};
-
-/// A file is remembered for this long after its last message.
-pub const MEMORY: Duration = LIFETIME.saturating_mul(2);
 
 /// Identifies a file at its receiver, whatever the attempt. The id comes first, so that new records
 /// lie together in the store.

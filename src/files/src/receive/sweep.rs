@@ -1,7 +1,8 @@
 //! Removing the records, and the hidden files, that no worker will use again.
 
 use super::inbox::HiddenNames;
-use super::records::{Key, MEMORY, Partial, Settled};
+use super::records::{Key, Partial, Settled};
+use crate::protocol::RECEIVER_MEMORY;
 use crate::session::{self, RecordPages, kind};
 use std::convert::Infallible;
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub async fn sweep_daily(agent: &Agent) -> Checked<Infallible> {
             Ok(discard_if_unwanted(agent, &session::decode(value)?))
         })
         .await?;
-        let oldest = wall_clock().saturating_sub(MEMORY.as_millis() as u64);
+        let oldest = wall_clock().saturating_sub(RECEIVER_MEMORY.as_millis() as u64);
         sweep(
             agent,
             kind::SETTLED,

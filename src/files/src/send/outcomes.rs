@@ -3,7 +3,7 @@
 use super::Sender;
 use super::source::SourceError;
 use super::transfer::{Leg, LegKey, Origin, Phase, Stage};
-use crate::protocol::{Receipt, Request, Response, Ticket, TransferId};
+use crate::protocol::{RECEIVER_MEMORY, Receipt, Request, Response, Ticket, TransferId};
 use std::time::{Duration, Instant};
 use xmitq_core::message::Reason;
 use xmitq_core::wire::files::FileDirection;
@@ -66,6 +66,18 @@ impl Sender<'_> {
             }
             _ if !is_current => {}
             Receipt::Stored(_) => self.table.set_leg(key, Leg { stored, ..leg }),
+            // The receiver may have delivered the file and then forgotten it, so only a person can
+            // tell whether sending it again is safe.
+            Receipt::Lost if leg.phase == Phase::Sent && key.transfer.age() > RECEIVER_MEMORY => {
+                let cause = format!(
+                    "the receiver has no record of the file, but keeps such records for only {} \
+                     days; find out whether the file arrived, and then remove it or send it again",
+                    RECEIVER_MEMORY.as_secs() / (24 * 3600)
+                );
+                self.log_failure(key, &cause);
+                self.shared.board().count_failure();
+                self.give_up(key, Phase::Failed(cause));
+            }
             Receipt::Lost => self.restart(key, "parts of the file were lost on the way".into()),
             Receipt::Failed(cause) => self.fail(key, cause),
             Receipt::Delivered(_) | Receipt::Cancelled => {
