@@ -13,9 +13,9 @@ const busy = new Set();
  * @typedef {object} Action
  * @property {string} label
  * @property {string} subject What the action applies to.
- * @property {() => Promise<string> | string} [warning] If this returns text, the user must confirm.
  * @property {string} [slot] Buttons that replace each other share a slot, which keeps the focus.
- * @property {() => Promise<string>} run Performs the action and returns what was done, or throws.
+ * @property {() => Promise<Outcome | undefined>} run Performs the action and says what came of it,
+ *   or throws. It returns nothing if the user has cancelled.
  */
 
 /** @param {Action} action */
@@ -48,57 +48,79 @@ const isRepeatedClick = (event) => event instanceof MouseEvent && event.detail >
  */
 async function perform(key, action) {
   busy.add(key);
+  clearOutcome();
   redraw();
   try {
-    const warning = await action.warning?.();
-    if (!warning || (await confirm(action, warning))) showOutcome("well", await action.run());
+    const outcome = await action.run();
+    if (outcome) showOutcome(outcome);
   } catch (error) {
-    showOutcome("down", `${action.label} ${action.subject}: ${errorText(error)}`);
+    showOutcome({ health: "down", text: `${action.label} ${action.subject}: ${errorText(error)}` });
   }
   busy.delete(key);
   dispatchEvent(new Event("acted"));
 }
 
 /**
- * @param {Action} action
- * @param {string} warning
- * @returns {Promise<boolean>}
+ * Asks the user to confirm. Returns what was entered in any fields, or nothing after a cancel.
+ * @param {object} question
+ * @param {string} question.title
+ * @param {string} question.label The text of the button that confirms.
+ * @param {Child} question.content
+ * @param {boolean} [question.isHarmless] Nothing can be lost, so the button is not red.
+ * @returns {Promise<FormData | undefined>}
  */
-function confirm({ label, subject }, warning) {
+export function confirm({ title, label, content, isHarmless }) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("question"));
   const cancel = () => dialog.close();
   /** @param {Event} event */
-  const accept = (event) => {
-    if (!isRepeatedClick(event)) dialog.close("yes");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    dialog.close("yes");
   };
-  dialog.replaceChildren(
-    h("h2", { id: "asked" }, `${label} ${subject}?`),
-    h("p", {}, warning),
+  /** @param {Event} event */
+  const onclick = (event) => {
+    if (isRepeatedClick(event)) event.preventDefault();
+  };
+  const form = h(
+    "form",
+    { onsubmit },
+    h("h2", { id: "asked" }, title),
+    content,
     h(
       "div.buttons",
       {},
       h("button", { type: "button", autofocus: true, onclick: cancel }, "Cancel"),
-      h("button.danger", { type: "button", onclick: accept }, label),
+      h(isHarmless ? "button.primary" : "button.danger", { onclick }, label),
     ),
   );
+  // Another action may still be waiting for its answer, and must not take this one for its own.
+  if (dialog.open) return Promise.resolve(undefined);
+  dialog.replaceChildren(form);
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+    const answers = () => new FormData(/** @type {HTMLFormElement} */ (form));
+    const onclose = () => resolve(dialog.returnValue === "yes" ? answers() : undefined);
+    dialog.addEventListener("close", onclose, { once: true });
   });
 }
 
-/**
- * @param {string} health
- * @param {string} text
- */
-function showOutcome(health, text) {
+/** @param {Outcome} outcome */
+export function showOutcome({ health, text }) {
   const close = h("button", { type: "button", onclick: clearOutcome }, "Close");
-  byId("outcome").replaceChildren(h(`div.card.${health}`, {}, h("p", {}, inlineCode(text)), close));
+  const lines = [text].flat().map((line) => h("p", {}, inlineCode(line)));
+  byId("outcome").replaceChildren(h(`div.card.${health}`, {}, h("div", {}, lines), close));
 }
 
 export function clearOutcome() {
   patch(byId("outcome"), []);
+}
+
+/** Cancels any question, and removes what it showed. */
+export function clearQuestion() {
+  const dialog = /** @type {HTMLDialogElement} */ (byId("question"));
+  dialog.close();
+  dialog.replaceChildren();
 }
 
 /**

@@ -1,9 +1,10 @@
-// Sends requests to the agent. The password is kept only in memory, so closing the page forgets it.
+// Sends requests to the agent, and keeps the token of the session. The password is never kept.
 
-const TIMEOUT_MS = { GET: 8000, POST: 120000 };
+/** A search or a trace may take long, but the status should not. */
+const TIMEOUT_MS = { poll: 8000, other: 120000 };
 
-/** @type {string | undefined} */
-let authorization;
+/** Only pages of this exact origin can read the token, and all of its tabs share it. */
+export const SESSION_KEY = "xmitq-session";
 
 export class ApiError extends Error {
   /**
@@ -20,23 +21,39 @@ export class ApiError extends Error {
  * @param {string} user
  * @param {string} password
  */
-export function signIn(user, password) {
+export async function signIn(user, password) {
   // `btoa` takes one character for each byte, so the text is encoded as UTF-8 first.
   const bytes = new TextEncoder().encode(`${user}:${password}`);
-  authorization = `Basic ${btoa(String.fromCharCode(...bytes))}`;
+  const authorization = `Basic ${btoa(String.fromCharCode(...bytes))}`;
+  /** @type {Session} */
+  const { token } = await request("POST", "session", {}, { authorization });
+  localStorage.setItem(SESSION_KEY, token);
 }
 
-export function signOut() {
-  authorization = undefined;
+/** Ends the session. The browser forgets it even if the agent cannot be told. */
+export async function signOut() {
+  const ending = request("DELETE", "session", {}, { timeout: TIMEOUT_MS.poll });
+  forgetSession();
+  await ending;
 }
 
-export const isSignedIn = () => authorization !== undefined;
+export const forgetSession = () => localStorage.removeItem(SESSION_KEY);
+
+export const isSignedIn = () => localStorage.getItem(SESSION_KEY) !== null;
+
+/**
+ * Fetches something that the agent can always answer quickly.
+ * @param {string} path
+ * @param {Params} [params]
+ */
+export const poll = (path, params) => request("GET", path, params, { timeout: TIMEOUT_MS.poll });
 
 /**
  * @param {string} path
  * @param {Params} [params]
+ * @param {AbortSignal} [signal]
  */
-export const get = (path, params) => request("GET", path, params);
+export const get = (path, params, signal) => request("GET", path, params, { signal });
 
 /**
  * @param {string} path
@@ -45,30 +62,46 @@ export const get = (path, params) => request("GET", path, params);
 export const post = (path, params) => request("POST", path, params);
 
 /**
- * Returns the JSON of the response, or throws an `ApiError`. Empty parameters are omitted.
- * @param {"GET" | "POST"} method
  * @param {string} path
  * @param {Params} params
+ * @returns {Promise<Blob>}
+ */
+export const getFile = (path, params) => request("GET", path, params, { isFile: true });
+
+/** @param {string} queue */
+export const queuePath = (queue) => `queues/${encodeURIComponent(queue)}`;
+
+/**
+ * Returns the JSON of the response, or throws an `ApiError`.
+ * @param {"GET" | "POST" | "DELETE"} method
+ * @param {string} path
+ * @param {Params} params
+ * @param {{ authorization?: string, timeout?: number, signal?: AbortSignal, isFile?: boolean }} options
  * @returns {Promise<any>}
  */
-async function request(method, path, params = {}) {
+async function request(method, path, params = {}, options = {}) {
   const query = new URLSearchParams();
-  for (const [name, value] of Object.entries(params)) {
-    if (value !== undefined && value !== "") query.append(name, String(value));
+  for (const [name, values] of Object.entries(params)) {
+    for (const value of [values ?? []].flat()) query.append(name, String(value));
   }
+  const token = localStorage.getItem(SESSION_KEY);
+  const authorization = options.authorization ?? (token && `Bearer ${token}`);
   // With `xmitq-console`, a 401 response does not make the browser show its own sign-in dialog.
   const headers = { "xmitq-console": "1", ...(authorization && { authorization }) };
+  const timeout = AbortSignal.timeout(options.timeout ?? TIMEOUT_MS.other);
+  const signal = options.signal ? AbortSignal.any([timeout, options.signal]) : timeout;
   let response;
   let body;
   try {
-    const signal = AbortSignal.timeout(TIMEOUT_MS[method]);
     response = await fetch(`v1/${path}?${query}`, { method, headers, signal });
-    body = JSON.parse(await response.text(), keepLargeIntegers);
+    if (response.ok && options.isFile) return await response.blob();
+    body = JSON.parse((await response.text()) || "null", keepLargeIntegers);
   } catch {
-    const caveat = method === "POST" ? ", so the action may or may not have taken effect" : "";
+    const isAction = method === "POST" && path !== "session" && !params.dry_run;
+    const caveat = isAction ? ", so the action may or may not have taken effect" : "";
     throw new ApiError(0, `the agent did not respond${caveat}`);
   }
-  if (!response.ok) throw new ApiError(response.status, body.detail);
+  if (!response.ok) throw new ApiError(response.status, body?.detail ?? response.statusText);
   return body;
 }
 

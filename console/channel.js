@@ -1,16 +1,13 @@
 // The page of one channel, with its state, its exits and the buttons that control it.
 
 import { actionButton, readOnlyNote } from "./actions.js";
-import { post } from "./api.js";
 import { channelBadge } from "./badges.js";
+import * as commands from "./channel-commands.js";
 import { chart } from "./chart.js";
 import { definitionList, h, inlineCode, section, table } from "./dom.js";
 import { duration, localTime, number, size } from "./format.js";
-import { channelKey, findQueue, hasOtherPartners, health, queueLink, reasonText } from "./model.js";
-
-const STOP_WARNING =
-  "The channel will move no messages until it is started again. " +
-  "Restarting the agent will not start the channel. Messages will wait on their queues.";
+import { channelAlert, channelKey, findQueue, hasOtherPartners, queueLink } from "./model.js";
+import { alertCard } from "./remedies.js";
 
 /**
  * @param {string} name
@@ -38,7 +35,7 @@ export function channelView(name, partner) {
 function channelPage(snapshot, channel) {
   const { status, user } = snapshot;
   const queue = findQueue(status, channel.transmission_queue);
-  const reason = reasonText(channel);
+  const problem = { ...channelAlert(status, channel), title: undefined };
   const { transfer } = channel;
   const controls = user.admin ? h("div.buttons", {}, buttons(status, channel)) : readOnlyNote(user);
   const details = definitionList({
@@ -65,7 +62,7 @@ function channelPage(snapshot, channel) {
   ];
   return [
     h("div.heading", {}, h("h1", {}, channel.name), channelBadge(channel), controls),
-    reason && h(`p.reason.card.${health(channel)}`, {}, inlineCode(reason)),
+    (channel.reason || channel.blocker) && alertCard(snapshot, problem),
     h("div.card", {}, details),
     h("div.charts", {}, charts),
     section("Exits", exitTable(channel.exits)),
@@ -104,69 +101,21 @@ function exitSource({ path, version, sha256, isolated, confinement, keys }) {
 }
 
 /**
- * Returns the partner to name in a command. There is none if the status entry represents all
- * clients, or a pattern that no partner has matched yet.
- * @param {Channel} channel
- */
-function singlePartner({ type, partner }) {
-  return type === "client" || /[*, ]/.test(partner) ? undefined : partner;
-}
-
-/**
- * Sends a command, and returns the agent's notes on it, which may be empty.
- * @param {Channel} channel
- * @param {string} action
- * @param {string} [partner] If this is omitted, the command applies to all partners.
- */
-async function sendCommand({ name }, action, partner) {
-  /** @type {Notes} */
-  const { notes } = await post(`channels/${encodeURIComponent(name)}/${action}`, { partner });
-  return notes.join("; ");
-}
-
-/**
  * @param {Status} status
  * @param {Channel} channel
  */
 function buttons(status, channel) {
-  const { name } = channel;
-  const partner = singlePartner(channel);
   const isShared = hasOtherPartners(status, channel);
-  const subject = isShared ? `${name} for ${channel.partner}` : name;
   const isStopped = channel.state === "stopped";
   const areAllStopped = status.channels.every(
-    (other) => other.name !== name || other.state === "stopped",
+    (other) => other.name !== channel.name || other.state === "stopped",
   );
-
-  const start = async () => {
-    // The only partner of a pattern may have been stopped by the channel's name or by its own. So
-    // the channel is started first, and then the partner too if the agent has anything to note.
-    if (!isShared && !(await sendCommand(channel, "start"))) return `Started ${subject}.`;
-    return (await sendCommand(channel, "start", partner)) || `Started ${subject}.`;
-  };
-  const stop = async () => {
-    // A pattern may have only one partner so far. The button then names just the channel, so it
-    // stops the channel for all partners.
-    const notes = await sendCommand(channel, "stop", isShared ? partner : undefined);
-    return notes || `Stopped ${subject}.`;
-  };
-  const startAll = async () =>
-    (await sendCommand(channel, "start")) || `Started ${name} for all partners.`;
-  const stopAll = async () =>
-    (await sendCommand(channel, "stop")) || `Stopped ${name} for all partners.`;
-  const ping = () => sendCommand(channel, "ping", partner);
-  const warning = () => STOP_WARNING;
-
   const actions = [];
-  if (channel.state === "retrying") actions.push({ label: "Retry now", subject, run: start });
-  if (partner) actions.push({ label: "Ping", subject, run: ping });
-  if (isShared && isStopped) {
-    actions.push({ label: "Start for all partners", subject: `of ${name}`, run: startAll });
-  }
-  if (isShared && !areAllStopped) {
-    actions.push({ label: "Stop for all partners", subject: `of ${name}`, warning, run: stopAll });
-  }
-  if (isStopped) actions.push({ label: "Start", slot: "switch", subject, run: start });
-  else actions.push({ label: "Stop", slot: "switch", subject, warning, run: stop });
-  return actions.map(actionButton);
+  if (commands.singlePartner(channel)) actions.push(commands.ping(status, channel));
+  if (isShared && isStopped) actions.push(commands.startForAll(channel));
+  if (isShared && !areAllStopped) actions.push(commands.stopForAll(channel));
+  const toggle = isStopped
+    ? commands.start(status, channel, "Start")
+    : commands.stop(status, channel);
+  return [...actions, { ...toggle, slot: "switch" }].map(actionButton);
 }

@@ -1,107 +1,124 @@
-// The page of the dead letters, with the buttons that replay and discard them.
+// The page of the dead letters: their groups, and the messages of the group that is chosen.
 
-import { actionButton, readOnlyNote } from "./actions.js";
-import { post } from "./api.js";
-import { h } from "./dom.js";
-import { count, number } from "./format.js";
-import { MessageBrowser } from "./messages.js";
-import { findQueue } from "./model.js";
+import { readOnlyNote } from "./actions.js";
+import { get } from "./api.js";
+import { chips, h, inlineCode, section } from "./dom.js";
+import { localTime, number } from "./format.js";
+import { Loader } from "./loader.js";
+import { linkHere, param } from "./location.js";
+import { MessageList } from "./messages.js";
+import { findQueue, queueVersion } from "./model.js";
+import { pagedTable } from "./paged-table.js";
 import { missingQueueNote } from "./queue.js";
+import { repairButtons } from "./repair.js";
 
 /** @returns {View} */
 export function deadLettersView() {
-  const browser = new MessageBrowser("dead-letters");
+  /** @type {Loader<DeadLetterGroups>} */
+  const counts = new Loader();
+  const list = new MessageList();
+  const chosen = () => subset(param("reason"), param("destination"));
   return {
     title: "Dead letters",
-    refresh: () => browser.load(),
-    draw({ status, user }) {
+    refresh({ status }) {
+      const queue = findQueue(status, status.dead_letter_queue);
+      if (!queue) return;
+      counts.update("", queueVersion(queue), (signal) => get("dead-letters/groups", {}, signal));
+      list.refresh(queue, "dead-letters", chosen());
+    },
+    stop() {
+      counts.stop();
+      list.stop();
+    },
+    draw(snapshot) {
+      const { status, user } = snapshot;
       const queue = findQueue(status, status.dead_letter_queue);
       const heading = h(
         "div.heading",
         {},
         h("h1", {}, "Dead letters"),
         h("span.note", {}, `on queue ${status.dead_letter_queue}`),
-        user.admin
-          ? Boolean(queue?.depth) && h("div.buttons", {}, replayAllButton(browser))
-          : readOnlyNote(user),
+        !user.admin && readOnlyNote(user),
       );
-      if (!queue && !status.store_open) return [heading, missingQueueNote(status)];
-      return [heading, browser.draw(queue, ({ id }) => user.admin && id && messageButtons(id))];
+      if (!queue) return [heading, missingQueueNote(status)];
+      const groups = counts.value && counts.value.total > 0 && groupSection(snapshot, counts.value);
+      const { subject } = chosen();
+      const messages = section(
+        "Messages",
+        h("p.note", {}, `Showing ${subject}.`),
+        list.draw(snapshot, queue, chosen()),
+      );
+      return [heading, counts.drawError() || [groups, messages]];
     },
   };
 }
 
-/** @param {string} id */
-function messageButtons(id) {
-  return [
-    actionButton({
-      label: "Replay",
-      subject: id,
-      warning: () => sharedIdWarning(id, "replayed"),
-      run: () => repair("replay", { id }),
-    }),
-    actionButton({
-      label: "Discard",
-      subject: id,
-      warning: async () =>
-        (await sharedIdWarning(id, "permanently deleted")) ||
-        "The dead letter will be permanently deleted. This cannot be undone.",
-      run: () => repair("discard", { id }),
-    }),
+/**
+ * @param {string | undefined} reason
+ * @param {string | undefined} destination
+ * @returns {import("./messages.js").Subset}
+ */
+function subset(reason, destination) {
+  const words = [
+    "dead letters",
+    reason && `with the reason ${reason}`,
+    destination !== undefined && (destination ? `for ${destination}` : "with no destination"),
   ];
+  return { params: { reason, destination }, subject: words.filter(Boolean).join(" ") };
 }
 
 /**
- * Returns a warning if several dead letters have this id, as the copies of a message that was sent
- * to a list of queues do. Otherwise it returns an empty string.
- * @param {string} id
- * @param {string} effect What the action does to them.
+ * @param {string} [reason]
+ * @param {string} [destination]
  */
-async function sharedIdWarning(id, effect) {
-  /** @type {Repaired} */
-  const { done } = await post("dead-letters/discard", { id, dry_run: true });
-  if (done <= 1) return "";
-  return `${number(done)} dead letters have this id. All of them will be ${effect}.`;
-}
+const subsetLink = (reason, destination) =>
+  linkHere({ reason, destination, cursor: undefined, page: undefined, "groups.page": undefined });
 
 /**
- * The button uses the selector as it is typed, even if it has not been submitted. So it shows the
- * matching dead letters before it asks for confirmation.
- * @param {MessageBrowser} browser
+ * @param {Snapshot} snapshot
+ * @param {DeadLetterGroups} counts
  */
-function replayAllButton(browser) {
-  const selector = browser.typedSelector;
-  return actionButton({
-    label: "Replay all",
-    subject: selector ? `dead letters where ${selector}` : "dead letters",
-    warning: async () => {
-      await browser.applySelector();
-      return (
-        "Each dead letter will be sent to its destination again. " +
-        "A dead letter that is refused again will stay on the dead-letter queue."
-      );
-    },
-    run: () => repair("replay", selector ? { selector } : { all: true }),
+function groupSection({ status, user }, { total, reasons, groups }) {
+  const current = param("reason");
+  const filters = [
+    { label: "All", count: number(total), href: subsetLink(), isCurrent: !current },
+    ...Object.entries(reasons)
+      .sort(([, a], [, b]) => b - a)
+      .map(([reason, count]) => ({
+        label: reason,
+        count: number(count),
+        href: subsetLink(reason),
+        isCurrent: reason === current,
+      })),
+  ];
+  const shown = groups.filter(({ reason }) => !current || reason === current);
+  /** @param {DeadLetterGroup} group */
+  const describe = ({ reason, destination, detail }) => [
+    h("a", { href: subsetLink(reason, destination) }, destination || "No destination"),
+    h("span.badge.slow", {}, reason),
+    h("p.brief.note", { title: detail }, inlineCode(detail)),
+  ];
+  /** @param {DeadLetterGroup} group */
+  const buttons = ({ reason, destination }) => {
+    const { params: selection, subject } = subset(reason, destination);
+    const target = { queue: status.dead_letter_queue, subject, selection };
+    return user.admin && h("div.buttons", {}, repairButtons(status, target));
+  };
+  const table = pagedTable({
+    id: "groups",
+    items: shown,
+    key: ({ reason, destination }) => `${reason} ${destination}`,
+    urgency: [(group) => group.count],
+    columns: [
+      { heading: "Destination and reason", draw: describe, sortBy: (it) => it.destination },
+      { heading: "#Count", draw: (it) => number(it.count), sortBy: (it) => it.count },
+      {
+        heading: "#Oldest",
+        draw: (it) => it.oldest && localTime(it.oldest),
+        sortBy: (it) => it.oldest ?? "",
+      },
+      { heading: "", draw: buttons },
+    ],
   });
-}
-
-/**
- * Returns a summary of what was done, or throws if any dead letter was left.
- * @param {"replay" | "discard"} action
- * @param {Params} selection
- */
-async function repair(action, selection) {
-  /** @type {Repaired} */
-  const { done, left, missing } = await post(`dead-letters/${action}`, selection);
-  const verb = action === "replay" ? "Replayed" : "Discarded";
-  const summary = `${verb} ${count(done, "dead letter")}.`;
-  const failures = left.map(
-    (group) =>
-      `${count(group.count, "dead letter")} could not be ${verb.toLowerCase()} ` +
-      `(${group.reason}): ${group.detail}`,
-  );
-  if (missing.length > 0) failures.push("the message is no longer on the dead-letter queue");
-  if (failures.length === 0) return summary;
-  const problems = failures.join("; ");
-  throw new Error(done > 0 ? `${summary} ${problems}` : problems);
+  return section("Groups", chips("Filter by reason", filters), shown.length > 0 && table);
 }

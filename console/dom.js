@@ -97,11 +97,14 @@ function reuse(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) return old;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    // A <details> element that the user has opened stays open.
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
+    // Once the user has typed in a field, its attribute no longer sets its text.
+    if (name === "value" && old instanceof HTMLInputElement && old.value !== value)
+      old.value = value ?? "";
   }
+  if (old instanceof HTMLInputElement) old.checked = fresh.hasAttribute("checked");
   for (const name of HANDLERS) Reflect.set(old, name, Reflect.get(fresh, name));
   patch(old, [...fresh.childNodes]);
   return old;
@@ -132,8 +135,9 @@ export function definitionList(entries) {
  * Builds a table. On a narrow screen, each row becomes a card with the headings as labels.
  * @param {string[]} headings A heading that starts with # marks a column of numbers.
  * @param {[string, ...Child[]][]} rows Each row is a key followed by its cells.
+ * @param {(label: string, column: number) => Child} drawHeading
  */
-export function table(headings, rows) {
+export function table(headings, rows, drawHeading = (label) => label) {
   const labels = headings.map((heading) => heading.replace("#", ""));
   const classes = headings.map((heading) => (heading.startsWith("#") ? ".number" : ""));
   /**
@@ -142,9 +146,28 @@ export function table(headings, rows) {
    */
   const cell = (content, column) =>
     h(`td${classes[column]}`, { "data-label": labels[column] }, content);
-  const head = labels.map((label, column) => h(`th${classes[column]}`, { scope: "col" }, label));
+  const head = labels.map((label, column) =>
+    h(`th${classes[column]}`, { scope: "col" }, drawHeading(label, column)),
+  );
   const body = rows.map(([key, ...cells]) => h("tr", { "data-key": key }, cells.map(cell)));
   return h("table.card", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
+}
+
+/**
+ * Draws links of which one is chosen, such as filters.
+ * @param {string} title
+ * @param {{ label: string, href: string, isCurrent: boolean, count?: string }[]} choices
+ */
+export function chips(title, choices) {
+  const links = choices.map(({ label, href, isCurrent, count }) =>
+    h(
+      "a",
+      { "data-key": label, href, "aria-current": isCurrent && "true" },
+      label,
+      count && [" ", h("b", {}, count)],
+    ),
+  );
+  return h("div.chips", { role: "group", "aria-label": title }, links);
 }
 
 /**

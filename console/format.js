@@ -45,6 +45,15 @@ export const size = (bytes) => withUnit(bytes, SIZE_UNITS);
 /** @param {number} seconds */
 export const duration = (seconds) => withUnit(seconds, TIME_UNITS);
 
+/** @param {number} seconds It is negative if there is nothing that has an age. */
+export const age = (seconds) => (seconds < 0 ? "–" : duration(Math.max(1, Math.ceil(seconds))));
+
+/**
+ * The agent writes its explanations in lower case and without a full stop.
+ * @param {string} text
+ */
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+
 /**
  * @param {number} value
  * @param {Units} units
@@ -65,3 +74,10 @@ export function localTime(time) {
   const dateStyle = isToday ? undefined : "medium";
   return date.toLocaleString("en-GB", { timeStyle: "medium", dateStyle });
 }
+
+/**
+ * Does as `localTime`, to the millisecond.
+ * @param {string} time
+ */
+export const preciseTime = (time) =>
+  `${localTime(time)}.${String(new Date(time).getMilliseconds()).padStart(3, "0")}`;

@@ -1,18 +1,25 @@
 // The console's entry point. It chooses the view, signs the user in, and polls the agent.
 
-import { clearOutcome } from "./actions.js";
-import { ApiError, errorText, isSignedIn, signIn, signOut } from "./api.js";
+import { clearOutcome, clearQuestion, showOutcome } from "./actions.js";
+import { ApiError, SESSION_KEY, errorText, forgetSession, isSignedIn, signOut } from "./api.js";
 import { channelView } from "./channel.js";
 import { deadLettersView } from "./dead-letters.js";
-import { byId, h, inlineCode, patch } from "./dom.js";
+import { byId, h, patch } from "./dom.js";
 import { count, localTime, number, size } from "./format.js";
+import { reloadAll } from "./loader.js";
+import { currentPath } from "./location.js";
+import { messageView } from "./message.js";
 import { alerts, fetchSnapshot, findQueue } from "./model.js";
 import { overview } from "./overview.js";
+import { partnerView } from "./partners.js";
 import { queueView } from "./queue.js";
+import { signInForm } from "./sign-in.js";
+import { traceView } from "./trace.js";
 
 const POLL_MS = 2000;
 
 let view = viewFromLocation();
+let viewPath = currentPath();
 /** @type {Snapshot | undefined} */
 let snapshot;
 let snapshotTime = 0;
@@ -30,14 +37,23 @@ let pollTimer = 0;
 /** @returns {View} */
 function viewFromLocation() {
   try {
-    const [, kind, name, partner] = location.hash.split("/").map(decodeURIComponent);
-    if (kind === "channel" && name && partner) return channelView(name, partner);
+    const [, kind, name, detail] = currentPath().split("/").map(decodeURIComponent);
+    if (kind === "channel" && name && detail) return channelView(name, detail);
+    if (kind === "message" && name && detail) return messageView(name, detail);
+    if (kind === "partner" && name) return partnerView(name);
+    if (kind === "trace") return traceView();
     if (kind === "queue" && name) return queueView(name);
     if (kind === "dead-letters") return deadLettersView();
   } catch {
     // A malformed address leads to the overview.
   }
   return overview();
+}
+
+function openView() {
+  view.stop?.();
+  view = viewFromLocation();
+  viewPath = currentPath();
 }
 
 /** Fetches a snapshot, draws it, and schedules the next poll. */
@@ -55,16 +71,17 @@ async function poll() {
   // A poll that has started in the meantime replaces this one.
   if (thisPoll !== latestPoll) return;
   if (error instanceof ApiError && [401, 403].includes(error.status)) {
-    resetSession(isSignedIn() || error.status === 403 ? error.message : "");
+    const message = isSignedIn() || error.status === 403 ? error.message : "";
+    forgetSession();
+    resetSession(message);
     return;
   }
   if (fetched) {
-    const wasOutOfContact = !snapshot || pollError !== "";
+    if (pollError) reloadAll();
     snapshot = fetched;
     snapshotTime = Date.now();
     pollError = "";
     allowsAnonymous ||= fetched.user.anonymous;
-    if (wasOutOfContact) view.refresh?.();
   } else {
     pollError = errorText(error);
   }
@@ -73,23 +90,24 @@ async function poll() {
 }
 
 /**
- * Signs out, and clears everything that the user was shown so that the next user cannot see it.
+ * Clears everything that the user was shown, so that the next user cannot see it.
  * @param {string | undefined} message The text for the sign-in form. If it is undefined, the
  *   console first tries to continue without a password.
  */
 function resetSession(message) {
-  signOut();
   clearOutcome();
+  clearQuestion();
   signInMessage = message;
   snapshot = undefined;
   pollError = "";
-  view = viewFromLocation();
+  openView();
   draw();
   byId("user")?.focus();
   poll();
 }
 
 function draw() {
+  if (snapshot && currentPath() === viewPath) view.refresh?.(snapshot);
   const alertCount = snapshot ? alerts(snapshot.status).length : 0;
   document.title = documentTitle(alertCount);
   const icon = h("img", { src: "console/icon.svg", alt: "" });
@@ -97,9 +115,9 @@ function draw() {
   patch(byId("bar"), [brand, snapshot && topBar(snapshot, alertCount)]);
   const staleClass = pollError ? "stale" : "";
   patch(byId("page"), [
-    signInMessage !== undefined && signInForm(signInMessage),
+    signInMessage !== undefined && signInForm(signInMessage, allowsAnonymous, onSignInAttempt),
     pollError && noContactNotice(),
-    snapshot && h(`div.view.${staleClass}`, { "data-key": location.hash }, view.draw(snapshot)),
+    snapshot && h(`div.view.${staleClass}`, { "data-key": viewPath }, view.draw(snapshot)),
   ]);
 }
 
@@ -127,12 +145,18 @@ function topBar({ status, user }, alertCount) {
   const deadLetterCount = deadLetters > 0 && h("span.count", {}, number(deadLetters));
   const diskFree = status.disk_free !== null && `${size(status.disk_free)} free on disk · `;
   const sessionButton = isSignedIn()
-    ? h("button", { type: "button", onclick: () => resetSession(undefined) }, "Sign out")
+    ? h("button", { type: "button", onclick: leave }, "Sign out")
     : h("button", { type: "button", onclick: () => resetSession("") }, "Sign in");
   const { health, text } = overallHealth(status, alertCount);
   return [
     h(`span.badge.${health}`, { role: "status" }, text),
-    h("nav", {}, tab("Overview", "#/"), tab("Dead letters", "#/dead-letters", deadLetterCount)),
+    h(
+      "nav",
+      { "aria-label": "Pages" },
+      tab("Overview", "#/"),
+      tab("Dead letters", "#/dead-letters", deadLetterCount),
+      tab("Trace", "#/trace"),
+    ),
     h("div.who", {}, h("span.note", {}, diskFree, user.user), sessionButton),
   ];
 }
@@ -157,55 +181,47 @@ function tab(title, href, suffix) {
   return h("a", { href, "aria-current": view.title === title && "page" }, title, suffix);
 }
 
-/** @param {string} message */
-function signInForm(message) {
-  /** @param {Event} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
-    signIn(String(form.get("user")).trim(), String(form.get("password")));
-    signInMessage = undefined;
-    poll();
-  };
-  const user = h("input", {
-    id: "user",
-    name: "user",
-    autocomplete: "username",
-    autocapitalize: "none",
-    required: true,
-  });
-  const password = h("input", {
-    name: "password",
-    type: "password",
-    autocomplete: "current-password",
-    required: true,
-  });
-  return h(
-    "form.entry.card",
-    { onsubmit },
-    h("h1", {}, "Sign in"),
-    h("label", {}, "User", user),
-    h("label", {}, "Password", password),
-    message && h("p.reason.down", { role: "alert" }, inlineCode(message)),
-    h("button.primary", {}, "Sign in"),
-    allowsAnonymous && h("a.note", { href: "." }, "Continue without a password"),
-  );
+/** Ends the session here and on the agent. */
+async function leave() {
+  const ending = signOut();
+  resetSession(undefined);
+  try {
+    await ending;
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 401) return;
+    const text = `This browser has forgotten the session, but the agent was not told: ${errorText(error)}`;
+    showOutcome({ health: "slow", text });
+  }
+}
+
+/** @param {string | undefined} failure */
+function onSignInAttempt(failure) {
+  signInMessage = failure;
+  draw();
+  poll();
 }
 
 addEventListener("hashchange", () => {
-  view = viewFromLocation();
+  // A change of the parameters alone stays on the same page.
+  if (currentPath() === viewPath) return draw();
+  openView();
   clearOutcome();
   draw();
-  if (snapshot) view.refresh?.();
   byId("page").focus({ preventScroll: true });
   scrollTo(0, 0);
 });
 addEventListener("acted", async () => {
-  await Promise.all([view.refresh?.(), poll()]);
+  reloadAll();
+  draw();
+  await poll();
   // The button that had the focus may have been removed along with its message.
   if (document.activeElement === document.body) byId("page").focus({ preventScroll: true });
 });
 addEventListener("redraw", draw);
+// Another tab has signed in or out.
+addEventListener("storage", ({ key }) => {
+  if (key === SESSION_KEY || key === null) resetSession(undefined);
+});
 // A browser slows the timers of a hidden tab, so the page may be stale when it is shown again.
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden) poll();

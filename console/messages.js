@@ -1,227 +1,247 @@
-// Browses a queue. A page of messages stays as it is until the user asks for another.
+// Lists a queue's messages, with a search, and with buttons for the messages that are chosen.
 
-import { errorText, get } from "./api.js";
-import { definitionList, h, inlineCode, redraw } from "./dom.js";
-import { count, localTime, number, size } from "./format.js";
+import { h, inlineCode, redraw } from "./dom.js";
+import { count, localTime, number } from "./format.js";
+import { Loader } from "./loader.js";
+import { link, linkHere, param } from "./location.js";
+import { messageBadges, messageLink, preview, summaryLine } from "./message-summary.js";
+import { queueVersion } from "./model.js";
+import { repairButtons } from "./repair.js";
+import { findPage } from "./search.js";
 
-const PAGE_SIZE = 25;
-const MAX_BODY = 16 * 1024;
-const PREVIEW_LENGTH = 160;
+/**
+ * A part of the queue that the page has chosen, such as a group of dead letters.
+ * @typedef {{ params: Params, subject: string }} Subset
+ */
 
-/** @typedef {(message: Message) => Child} DrawButtons */
-
-export class MessageBrowser {
-  /** The text in the selector field, which may not have been submitted yet. */
-  typedSelector = "";
-  /** The selector that chose the page that is shown. */
-  #selector = "";
+export class MessageList {
+  /** @type {Loader<import("./search.js").Found>} */
+  #loader = new Loader();
+  /** The text in the search field, once the user has changed it. */
+  #typed = /** @type {string | undefined} */ (undefined);
+  /** How many messages the running search has looked at. */
+  #examined = 0;
   /**
-   * The cursor of each page after the first, up to the one that is shown.
-   * @type {string[]}
+   * The positions of the messages that are ticked.
+   * @type {Set<string>}
    */
-  #cursors = [];
-  /** @type {(Page & { time: number }) | undefined} */
-  #page;
-  #error = "";
-  #latestLoad = 0;
-  #path;
+  #ticked = new Set();
+  /**
+   * For each cursor, the one of the page before. The first page has an empty cursor.
+   * @type {Map<string, string>}
+   */
+  #previousCursors = new Map();
+  #key = "";
 
-  /** @param {string} path */
-  constructor(path) {
-    this.#path = path;
-  }
-
-  async load() {
-    const thisLoad = ++this.#latestLoad;
-    const params = {
-      limit: PAGE_SIZE,
-      max_body: MAX_BODY,
-      selector: this.#selector,
-      cursor: this.#cursors.at(-1),
-    };
-    let page;
-    let error = "";
-    try {
-      page = await get(this.#path, params);
-    } catch (caught) {
-      error = errorText(caught);
+  /**
+   * @param {Queue} queue
+   * @param {string} path
+   * @param {Subset} subset
+   */
+  refresh(queue, path, { params }) {
+    const text = param("search") ?? "";
+    const cursor = param("cursor");
+    const key = JSON.stringify([text, cursor, params]);
+    if (key !== this.#key) {
+      this.#key = key;
+      this.#typed = undefined;
+      this.#examined = 0;
+      this.#ticked.clear();
     }
-    // A load that has started in the meantime replaces this one.
-    if (thisLoad !== this.#latestLoad) return;
-    this.#page = page && { ...page, time: Date.now() };
-    this.#error = error;
-    redraw();
+    /** @param {number} examined */
+    const onProgress = (examined) => {
+      this.#examined = examined;
+      redraw();
+    };
+    this.#loader.update(key, queueVersion(queue), (signal) =>
+      findPage({ path, params, signal, onProgress }, text, cursor),
+    );
   }
 
-  /** Shows the first page of the messages that match the typed selector. */
-  applySelector() {
-    this.#selector = this.typedSelector;
-    return this.#goTo([]);
-  }
-
-  /** @param {string[]} cursors */
-  #goTo(cursors) {
-    this.#cursors = cursors;
-    return this.load();
+  stop() {
+    this.#loader.stop();
   }
 
   /**
-   * @param {Queue | undefined} queue
-   * @param {DrawButtons} drawButtons
+   * @param {Snapshot} snapshot
+   * @param {Queue} queue
+   * @param {Subset} subset
    */
-  draw(queue, drawButtons) {
+  draw({ status, user }, queue, subset) {
+    const found = this.#loader.value;
+    if (!found) return [this.#searchForm(), this.#loader.drawError() || this.#progress(queue)];
+    const rows = found.messages.map((message) => this.#row(queue, message, user.admin));
+    return [
+      this.#searchForm(),
+      user.admin && rows.length > 0 && this.#toolbar(status, queue, subset, found),
+      rows.length > 0 ? h("ul.messages.card", {}, rows) : emptyNote(found),
+      this.#paging(queue, found),
+    ];
+  }
+
+  #searchForm() {
     /** @param {Event} event */
     const onsubmit = (event) => {
       event.preventDefault();
-      return this.applySelector();
+      const search = (this.#typed ?? param("search") ?? "").trim() || undefined;
+      this.#typed = undefined;
+      location.hash = linkHere({ search, cursor: undefined, page: undefined });
+      dispatchEvent(new Event("acted"));
     };
     /** @param {Event} event */
     const oninput = (event) => {
-      this.typedSelector = /** @type {HTMLInputElement} */ (event.target).value.trim();
+      this.#typed = /** @type {HTMLInputElement} */ (event.target).value;
       redraw();
     };
     const input = h("input", {
       oninput,
-      name: "selector",
-      "aria-label": "Selector",
-      placeholder: "Filter with a selector, such as shop = 12",
+      value: this.#typed ?? param("search") ?? "",
+      "aria-label": "Id or selector",
+      placeholder: "An id, or a selector such as shop = 12",
+      autocapitalize: "none",
       spellcheck: "false",
     });
-    return [
-      h("form.find", { onsubmit }, input, h("button", {}, "Browse")),
-      this.#error && h("p.reason.card.down", { role: "alert" }, inlineCode(this.#error)),
-      this.#drawPage(queue?.depth ?? 0, drawButtons),
-    ];
+    return h("form.find", { onsubmit }, input, h("button", {}, "Search"));
+  }
+
+  /** @param {Queue} queue */
+  #progress({ depth }) {
+    const examined = `${number(Math.min(this.#examined, depth))} of ${count(depth, "message")}`;
+    const text = this.#examined > 0 ? `Searching: looked at ${examined}…` : "Loading…";
+    return h("p.empty.card", { "aria-busy": "true" }, text);
   }
 
   /**
-   * @param {number} depth
-   * @param {DrawButtons} drawButtons
+   * The buttons apply to the ticked messages, or else to everything that the search finds.
+   * @param {Status} status
+   * @param {Queue} queue
+   * @param {Subset} subset
+   * @param {import("./search.js").Found} found
    */
-  #drawPage(depth, drawButtons) {
-    if (!this.#page) return [];
-    const { messages, next, time } = this.#page;
-    const cards = messages.map((message) => messageCard(message, drawButtons));
-    const goBack = () => this.#goTo(this.#cursors.slice(0, -1));
-    const note = `Listed at ${localTime(time)}. The queue now has ${count(depth, "message")}.`;
-    return [
-      cards.length > 0 ? h("ul.stack", {}, cards) : h("p.empty.card", {}, this.#whyEmpty()),
+  #toolbar(status, { name }, subset, { messages, selection }) {
+    const listed = messages.map((message) => message.position);
+    const position = listed.filter((it) => this.#ticked.has(it));
+    const search = param("search");
+    const onclick = () => {
+      this.#ticked = new Set(position.length === listed.length ? [] : listed);
+      redraw();
+    };
+    const checked = position.length === listed.length;
+    const tickAll = h("input", { type: "checkbox", checked, onclick });
+    const label = position.length > 0 ? `${number(position.length)} selected` : "Select this page";
+    const target =
+      position.length > 0
+        ? { subject: "the selected messages", selection: { position } }
+        : {
+            subject: search ? `${subset.subject} that match ${search}` : subset.subject,
+            selection: { ...subset.params, ...selection },
+            scope: "all",
+          };
+    // The user must not take "all" to mean the results of a search that has not been made.
+    const isUnsearched = this.#typed !== undefined && this.#typed.trim() !== (search ?? "");
+    const buttons = isUnsearched
+      ? h("span.note", {}, "Press Enter to search")
+      : repairButtons(status, { queue: name, ...target });
+    return h(
+      "div.toolbar",
+      {},
+      h("label.choice", {}, tickAll, label),
+      h("div.buttons", {}, buttons),
+    );
+  }
+
+  /**
+   * @param {Queue} queue
+   * @param {BrowsedMessage} message
+   * @param {boolean} canTick
+   */
+  #row(queue, message, canTick) {
+    const { position, dead_letter } = message;
+    const onclick = () => {
+      if (!this.#ticked.delete(position)) this.#ticked.add(position);
+      redraw();
+    };
+    const checked = this.#ticked.has(position);
+    const label = `Select message ${message.id ?? position}`;
+    return h(
+      "li.message",
+      { "data-key": position },
+      canTick && h("input", { type: "checkbox", "aria-label": label, checked, onclick }),
       h(
-        "div.paging",
+        "div",
         {},
-        h("span.note", {}, note),
-        this.#cursors.length > 0 &&
-          h("button", { "data-key": "back", onclick: goBack }, "Previous"),
-        next &&
-          h(
-            "button",
-            { "data-key": "on", onclick: () => this.#goTo([...this.#cursors, next]) },
-            "Next",
-          ),
+        h("a.preview", { href: messageLink(queue.name, message) }, preview(message)),
+        h("div.about", {}, messageBadges(message), h("span.note", {}, summaryLine(message))),
+        dead_letter && !param("reason") && h("p.brief.note", {}, inlineCode(dead_letter.detail)),
       ),
-    ];
+    );
   }
 
-  #whyEmpty() {
-    if (this.#page?.next) {
-      return "No messages found in this part of the queue. Select Next to search the next part.";
-    }
-    if (this.#cursors.length > 0) return "There are no more messages.";
-    return this.#selector ? "No messages match the selector." : "No messages found.";
+  /**
+   * @param {Queue} queue
+   * @param {import("./search.js").Found} found
+   */
+  #paging({ depth }, { next }) {
+    const cursor = param("cursor") ?? "";
+    const page = Math.max(1, Math.trunc(Number(param("page"))) || 1);
+    if (next) this.#previousCursors.set(next, cursor);
+    /**
+     * @param {string} label
+     * @param {string} target
+     * @param {number} targetPage
+     */
+    const pageLink = (label, target, targetPage) => {
+      const href = linkHere({
+        cursor: target || undefined,
+        page: target ? String(targetPage) : undefined,
+      });
+      return h("a.button", { "data-key": label, href }, label);
+    };
+    // A link that has been shared gives no way to find the page before.
+    const previous = this.#previousCursors.get(cursor);
+    const time = localTime(this.#loader.time);
+    return h(
+      "div.paging",
+      {},
+      h(
+        "span.note",
+        {},
+        `Page ${number(page)}, as of ${time}. The queue has ${count(depth, "message")}.`,
+      ),
+      cursor &&
+        (previous === undefined
+          ? pageLink("First page", "", 1)
+          : pageLink("Previous", previous, page - 1)),
+      next && pageLink("Next", next, page + 1),
+    );
   }
 }
 
-/**
- * @param {Message} message
- * @param {DrawButtons} drawButtons
- */
-function messageCard(message, drawButtons) {
-  const { dead_letter, delivery_time, properties } = message;
-  const text = bodyText(message);
-  const isDelayed = delivery_time && Date.parse(delivery_time) > Date.now();
-  const truncationNote =
-    `Only the first ${size(MAX_BODY)} of the body is shown. ` +
-    "Use `xmitq browse` to see the whole body.";
-  return h(
-    "li.message.card",
-    { "data-key": message.id ?? "" },
+/** @param {import("./search.js").Found} found */
+function emptyNote({ selection, alternative }) {
+  /** @param {...Child} content */
+  const note = (...content) =>
     h(
-      "div.about",
+      "div.empty.card",
       {},
-      dead_letter && h("span.badge.slow", {}, dead_letter.reason),
-      isDelayed && h("span.badge.idle", {}, `delayed until ${localTime(delivery_time)}`),
-      message.in_doubt && h("span.badge.slow", {}, "in doubt"),
-      h("span.note", {}, summaryLine(message)),
-      h("div.buttons", {}, drawButtons(message)),
-    ),
-    dead_letter && h("p", {}, inlineCode(dead_letter.detail)),
-    h(
-      "details",
-      {},
-      h("summary", {}, text.slice(0, PREVIEW_LENGTH).trim() || "(blank)"),
-      h("pre", { tabindex: "0" }, text),
-      message.truncated && h("p.note", {}, inlineCode(truncationNote)),
-      headerList(message),
-      Object.keys(properties).length > 0 && [h("h3", {}, "Properties"), propertyList(properties)],
-    ),
-  );
-}
-
-/**
- * Says where a message is going, where it came from, its size and its time.
- * @param {Message} message
- */
-function summaryLine(message) {
-  const { dead_letter, received_from } = message;
-  const time = dead_letter?.time ?? message.context.put_time;
-  const destination = dead_letter
-    ? [dead_letter.queue, dead_letter.manager].filter(Boolean).join("@")
-    : message.destination;
-  const parts = [
-    destination && `for ${destination}`,
-    received_from && `from ${received_from}`,
-    size(message.size),
-    time && localTime(time),
-  ];
-  return parts.filter(Boolean).join(" · ");
-}
-
-/**
- * Shows a structured body as JSON, text as it is, and anything else in hexadecimal.
- * @param {Message} message
- */
-function bodyText({ body, body_base64, values, truncated }) {
-  if (values !== undefined && !truncated) return JSON.stringify(values, null, 2);
-  if (body !== undefined) return body;
-  const bytes = [...atob(body_base64 ?? "")];
-  return bytes.map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");
-}
-
-/** @param {Message} message */
-function headerList(message) {
-  return definitionList({
-    Id: message.id,
-    "Correlation id": message.correlation_id,
-    "Reply to": message.reply_to,
-    Topic: message.topic,
-    "Content type": message.content_type,
-    Priority: String(message.priority),
-    Persistent: message.persistent ? "yes" : "no",
-    "Delivery count": number(message.delivery_count),
-    Expires: message.expiry && localTime(message.expiry),
-    "Put by": [message.context.user, message.context.put_application]
-      .filter(Boolean)
-      .join(", using "),
-    Channel: message.dead_letter?.channel,
-  });
-}
-
-/** @param {Record<string, unknown>} properties */
-function propertyList(properties) {
-  // An empty string is shown in quotes, since `definitionList` would omit it.
-  const entries = Object.entries(properties).map(([name, value]) => [
-    name,
-    typeof value === "string" && value ? value : JSON.stringify(value),
-  ]);
-  return definitionList(Object.fromEntries(entries));
+      content.map((line) => h("p", {}, line)),
+    );
+  if (param("cursor")) return note("There are no more messages.");
+  if (alternative) {
+    const suggestion = h(
+      "a",
+      { href: linkHere({ search: alternative }) },
+      h("code", {}, alternative),
+    );
+    const why = "A selector compares types too, so a number or a boolean never equals text.";
+    return note("No message on the queue matches.", why, ["Some do match ", suggestion]);
+  }
+  if (selection.id) {
+    const trace = h("a", { href: link(["trace"], { id: String(selection.id) }) }, "Trace it");
+    return note("No message on the queue has this id or correlation id.", [
+      trace,
+      " to see where it went.",
+    ]);
+  }
+  return note(selection.selector ? "No message on the queue matches." : "There are no messages.");
 }

@@ -1,37 +1,47 @@
-// The first page: what needs attention, the cluster, the routes, the queues and the listeners.
+// The first page: what needs attention, the partners, the cluster, the queues and the listeners.
 
 import { queueBadges } from "./badges.js";
 import { sparkline } from "./chart.js";
-import { h, inlineCode, redraw, section, table } from "./dom.js";
-import { count, duration, number, rate } from "./format.js";
-import { alerts, holdsMessages, latestValue, queueLink } from "./model.js";
+import { h, section, table } from "./dom.js";
+import { age, count, number, rate } from "./format.js";
+import { linkHere, param, replaceParams } from "./location.js";
+import { memberTable } from "./members.js";
+import { alerts, holdsMessages, latestValue, queueBlockers, queueLink } from "./model.js";
+import { pagedTable } from "./paged-table.js";
+import { isClientChannel, listPartners, partnerSection } from "./partners.js";
+import { alertCard } from "./remedies.js";
 import { routeDiagram } from "./routes.js";
 
-/** The most rows in each list, so that a hub's page stays fast. The search finds the others. */
-const MAX_ROWS = 50;
-const MAX_ALERTS = 8;
-/** The most queues that are named for one cluster member. */
-const MAX_OFFERS = 6;
+/** An agent with more partners than this is a hub, and gets a table in place of the diagram. */
+const MAX_DRAWN_PARTNERS = 4;
+/** Further problems are shown on request. */
+const MAX_ALERTS = 6;
 
 /** @returns {View} */
 export function overview() {
-  let search = "";
   /** @param {Event} event */
-  const oninput = (event) => {
-    search = /** @type {HTMLInputElement} */ (event.target).value.trim().toLowerCase();
-    redraw();
-  };
+  const oninput = (event) =>
+    replaceParams({ find: /** @type {HTMLInputElement} */ (event.target).value || undefined });
   return {
     title: "Overview",
     draw(snapshot) {
       const { status } = snapshot;
-      const hint = "Find a channel or a queue";
-      const input = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput });
+      const hint = "Find a partner, channel or queue";
+      const value = param("find") ?? "";
+      const input = h("input", {
+        type: "search",
+        placeholder: hint,
+        "aria-label": hint,
+        value,
+        oninput,
+      });
+      const partners = listPartners(snapshot);
+      const hubPartners = partners.length > MAX_DRAWN_PARTNERS ? partners : undefined;
       return [
         h("div.heading", {}, h("h1", {}, "Overview"), input),
         status.standby && h("p.reason.card.idle", {}, h("strong", {}, "Standby: "), status.standby),
-        alertSection(status),
-        listSections(snapshot, search),
+        alertSection(snapshot, hubPartners),
+        listSections(snapshot, hubPartners, value.trim().toLowerCase()),
       ];
     },
   };
@@ -39,88 +49,58 @@ export function overview() {
 
 /**
  * @param {Snapshot} snapshot
+ * @param {import("./partners.js").Partner[] | undefined} hubPartners
  * @param {string} search The text in the search field, in lower case.
  */
-function listSections(snapshot, search) {
+function listSections(snapshot, hubPartners, search) {
   const { status } = snapshot;
   /** @param {...string} names */
   const matches = (...names) => names.some((name) => name.toLowerCase().includes(search));
-  const members = status.cluster?.members ?? [];
+  const routes = status.channels.filter(
+    (channel) =>
+      (!hubPartners || isClientChannel(channel)) && matches(channel.name, channel.partner),
+  );
+  const members = (status.cluster?.members ?? []).filter(({ name, queues }) =>
+    matches(name, ...queues.map((queue) => queue.name)),
+  );
+  const queues = status.queues.filter(({ name }) => matches(name));
+  const subscriptions = status.subscriptions.filter(({ name, topic }) => matches(name, topic));
+  const listeners = status.listeners.filter(({ protocol }) => matches(protocol));
   return [
-    listSection({
-      title: `Cluster ${status.cluster?.name}`,
-      items: members.filter(({ name, queues }) =>
-        matches(name, ...queues.map((queue) => queue.name)),
-      ),
-      isImportant: (member) => member.unreachable || member.state !== "active",
-      draw: (shown) => memberTable(status, shown),
-    }),
-    listSection({
-      title: "Routes",
-      items: status.channels.filter(({ name, partner }) => matches(name, partner)),
-      isImportant: (channel) => Boolean(channel.reason),
-      draw: (shown) => routeDiagram(snapshot, shown),
-    }),
-    listSection({
-      title: "Queues",
-      items: status.queues.filter(({ name }) => matches(name)),
-      isImportant: (queue) => queue.depth > 0,
-      draw: (shown) => queueTable(snapshot, shown),
-    }),
-    listSection({
-      title: "Subscriptions",
-      items: status.subscriptions.filter(({ name, topic }) => matches(name, topic)),
-      isImportant: (subscription) => Boolean(subscription.depth),
-      draw: subscriptionTable,
-    }),
-    listSection({
-      title: "Listeners",
-      items: status.listeners.filter(({ protocol }) => matches(protocol)),
-      isImportant: () => true,
-      draw: listenerTable,
-    }),
+    hubPartners && partnerSection(hubPartners, matches),
+    members.length > 0 && section(`Cluster ${status.cluster?.name}`, memberTable(status, members)),
+    routes.length > 0 && section("Routes", routeDiagram(snapshot, routes)),
+    queues.length > 0 && section("Queues", queueTable(snapshot, queues)),
+    subscriptions.length > 0 && section("Subscriptions", subscriptionTable(subscriptions)),
+    listeners.length > 0 && section("Listeners", listenerTable(listeners)),
   ];
 }
 
 /**
- * Draws up to `MAX_ROWS` items in their given order. Important items are the last to be omitted.
- * @template T
- * @param {object} list
- * @param {string} list.title
- * @param {T[]} list.items
- * @param {(item: T) => boolean} list.isImportant
- * @param {(shown: T[]) => Child} list.draw
+ * A hub's table of partners already lists their problems. So here they get one line together,
+ * except for those that an operator must clear on this agent.
+ * @param {Snapshot} snapshot
+ * @param {import("./partners.js").Partner[] | undefined} hubPartners
  */
-function listSection({ title, items, isImportant, draw }) {
-  if (items.length === 0) return null;
-  const byImportance = new Set([...items.filter(isImportant), ...items]);
-  const kept = new Set([...byImportance].slice(0, MAX_ROWS));
-  const hidden = items.length - kept.size;
-  const more = `This list omits ${count(hidden, "more item")}. Search to narrow the list.`;
-  const note = hidden > 0 && h("p.note", {}, more);
-  return section(title, draw(items.filter((item) => kept.has(item))), note);
-}
-
-/** @param {Status} status */
-function alertSection(status) {
-  const all = alerts(status);
+function alertSection(snapshot, hubPartners) {
+  /** @param {import("./model.js").Alert} alert */
+  const isInTable = ({ channel }) => channel && !isClientChannel(channel) && !channel.blocker;
+  const all = alerts(snapshot.status).filter((alert) => !hubPartners || !isInTable(alert));
+  const troubled = hubPartners?.filter((partner) => partner.severity > 0) ?? [];
+  if (hubPartners && troubled.length > 0) {
+    const verb = troubled.length === 1 ? "has" : "have";
+    all.unshift({
+      key: "partners",
+      health: troubled.some((partner) => partner.severity > 1) ? "down" : "slow",
+      title: `${number(troubled.length)} of ${count(hubPartners.length, "partner")} ${verb} a problem`,
+      link: linkHere({ show: "problems", find: undefined, "partners.page": undefined }),
+    });
+  }
   if (all.length === 0) return null;
-  const items = all
-    .slice(0, MAX_ALERTS)
-    .map(({ key, health, title, text, link }) =>
-      h(
-        `li.reason.card.${health}`,
-        { "data-key": key },
-        h(link ? "a" : "strong", { href: link }, title),
-        text && h("p", {}, inlineCode(text)),
-      ),
-    );
-  const hidden = all.length - items.length;
-  const more =
-    `This list omits ${count(hidden, "more problem")}. ` +
-    "Run `xmitq status` to see every problem.";
-  const note = hidden > 0 && h("p.note", {}, inlineCode(more));
-  return section("Needs attention", h("ul.stack", {}, items), note);
+  const shown = param("problems") === "all" ? all : all.slice(0, MAX_ALERTS);
+  const more = h("a", { href: linkHere({ problems: "all" }) }, `Show all ${number(all.length)}`);
+  const cards = shown.map((alert) => alertCard(snapshot, alert));
+  return section("Needs attention", cards, shown.length < all.length && more);
 }
 
 /**
@@ -129,83 +109,65 @@ function alertSection(status) {
  */
 function queueTable(snapshot, queues) {
   /** @param {Queue} queue */
-  const statistics = (queue) => [
-    number(queue.depth),
-    sparkline(snapshot, "depths", queue.name),
-    rate(latestValue(snapshot, "arrivals", queue.name)),
-    queue.oldest_age_s === null ? "–" : duration(Math.ceil(queue.oldest_age_s)),
-    number(queue.consumers),
-  ];
-  return table(
-    ["Queue", "Type", "#Depth", "Depth over time", "#Arrival rate", "#Oldest age", "#Consumers"],
-    queues.map((queue) => [
-      queue.name,
-      [h("a", { href: queueLink(snapshot.status, queue.name) }, queue.name), queueBadges(queue)],
-      queue.type,
-      ...(holdsMessages(queue) ? statistics(queue) : Array(5).fill("")),
-    ]),
-  );
-}
-
-/**
- * @param {Status} status
- * @param {Member[]} members
- */
-function memberTable(status, members) {
-  return table(
-    ["Member", "State", "Address", "Queues (weight)", "#Messages waiting"],
-    members.map((member) => [
-      member.name,
-      [member.name, " ", h("span.note", {}, memberRoles(status, member))],
-      memberBadges(member),
-      member.address.join(", "),
-      offeredQueues(member),
-      member.transmission_queue
-        ? h("a", { href: queueLink(status, member.transmission_queue) }, number(member.waiting))
-        : "–",
-    ]),
-  );
-}
-
-/**
- * @param {Status} status
- * @param {Member} member
- */
-function memberRoles(status, { name, repository }) {
-  const roles = [name === status.name && "this agent", repository && "repository"];
-  return roles.filter(Boolean).join(", ");
-}
-
-/** @param {Member} member */
-function memberBadges({ state, unreachable }) {
-  const unreachableBadge = unreachable && h("span.badge.down", {}, "unreachable");
-  if (state === "active") return unreachableBadge || h("span.badge.well", {}, state);
-  return [h("span.badge.slow", {}, state), unreachableBadge];
-}
-
-/** @param {Member} member */
-function offeredQueues({ queues }) {
-  const offers = queues
-    .slice(0, MAX_OFFERS)
-    .map(
-      (queue) => `${queue.name} (${queue.weight}${queue.put_inhibited ? ", puts inhibited" : ""})`,
-    );
-  if (queues.length > MAX_OFFERS) offers.push(`${queues.length - MAX_OFFERS} more`);
-  return offers.join(", ");
+  const oldest = (queue) => queue.oldest_age_s ?? -1;
+  /** @param {Queue} queue */
+  const arrivalRate = (queue) => latestValue(snapshot, "arrivals", queue.name);
+  /**
+   * A remote queue or an alias has no figures of its own.
+   * @param {(queue: Queue) => Child} draw
+   * @returns {(queue: Queue) => Child}
+   */
+  const figure = (draw) => (queue) => holdsMessages(queue) && draw(queue);
+  return pagedTable({
+    id: "queues",
+    items: queues,
+    key: (queue) => queue.name,
+    urgency: [(queue) => queueBlockers(queue).length, oldest],
+    columns: [
+      {
+        heading: "Queue",
+        draw: (it) => [
+          h("a", { href: queueLink(snapshot.status, it.name) }, it.name),
+          queueBadges(it),
+        ],
+        sortBy: (it) => it.name,
+      },
+      { heading: "Type", draw: (it) => it.type, sortBy: (it) => it.type },
+      { heading: "#Depth", draw: figure((it) => number(it.depth)), sortBy: (it) => it.depth },
+      { heading: "Depth over time", draw: figure((it) => sparkline(snapshot, "depths", it.name)) },
+      {
+        heading: "#Arrival rate",
+        draw: figure((it) => rate(arrivalRate(it))),
+        sortBy: (it) => arrivalRate(it) ?? 0,
+      },
+      { heading: "#Oldest age", draw: figure((it) => age(oldest(it))), sortBy: oldest },
+      {
+        heading: "#Consumers",
+        draw: figure((it) => number(it.consumers)),
+        sortBy: (it) => it.consumers,
+      },
+    ],
+  });
 }
 
 /** @param {Subscription[]} subscriptions */
 function subscriptionTable(subscriptions) {
-  return table(
-    ["Subscription", "Type", "Topic", "#Depth"],
-    subscriptions.map(({ name, type, topic, queue, depth }) => [
-      `${name} ${queue}`,
-      name,
-      type,
-      topic,
-      depth === null ? `delivers to ${queue}` : number(depth),
-    ]),
-  );
+  return pagedTable({
+    id: "subscriptions",
+    items: subscriptions,
+    key: ({ name, queue }) => `${name} ${queue}`,
+    urgency: [(it) => it.depth ?? 0],
+    columns: [
+      { heading: "Subscription", draw: (it) => it.name, sortBy: (it) => it.name },
+      { heading: "Type", draw: (it) => it.type, sortBy: (it) => it.type },
+      { heading: "Topic", draw: (it) => it.topic, sortBy: (it) => it.topic },
+      {
+        heading: "#Depth",
+        draw: ({ depth, queue }) => (depth === null ? `delivers to ${queue}` : number(depth)),
+        sortBy: (it) => it.depth ?? 0,
+      },
+    ],
+  });
 }
 
 /** @param {Listener[]} listeners */

@@ -1,28 +1,39 @@
 // The page of one queue, with its statistics and its messages.
 
+import { queuePath } from "./api.js";
 import { queueBadges } from "./badges.js";
 import { chart } from "./chart.js";
 import { definitionList, h, section } from "./dom.js";
-import { duration, number } from "./format.js";
-import { MessageBrowser } from "./messages.js";
-import { findQueue, holdsMessages, queueLink } from "./model.js";
+import { age, number } from "./format.js";
+import { MessageList } from "./messages.js";
+import { findQueue, holdsMessages, queueAlert, queueBlockers, queueLink } from "./model.js";
+import { alertCard } from "./remedies.js";
+
+const WHOLE_QUEUE = { params: {}, subject: "messages" };
 
 /**
  * @param {string} name
  * @returns {View}
  */
 export function queueView(name) {
-  const browser = new MessageBrowser(`queues/${encodeURIComponent(name)}/messages`);
+  const list = new MessageList();
   return {
     title: name,
-    refresh: () => browser.load(),
+    refresh({ status }) {
+      const queue = findQueue(status, name);
+      if (queue && holdsMessages(queue))
+        list.refresh(queue, `${queuePath(name)}/messages`, WHOLE_QUEUE);
+    },
+    stop: () => list.stop(),
     draw(snapshot) {
       const queue = findQueue(snapshot.status, name);
       if (!queue) return [h("h1", {}, name), missingQueueNote(snapshot.status)];
       const heading = h("div.heading", {}, h("h1", {}, name), queueBadges(queue));
-      if (!holdsMessages(queue)) return [heading, destinations(snapshot, queue)];
-      const messages = browser.draw(queue, () => []);
-      return [heading, statistics(snapshot, queue), section("Messages", messages)];
+      const alert = { ...queueAlert(snapshot.status, queue), link: undefined };
+      const problem = queueBlockers(queue).length > 0 && alertCard(snapshot, alert);
+      if (!holdsMessages(queue)) return [heading, problem, destinations(snapshot, queue)];
+      const messages = section("Messages", list.draw(snapshot, queue, WHOLE_QUEUE));
+      return [heading, problem, statistics(snapshot, queue), messages];
     },
   };
 }
@@ -62,7 +73,7 @@ function statistics(snapshot, queue) {
     Type: queue.type,
     Depth: number(queue.depth),
     "Maximum depth": queue.max_depth !== null && number(queue.max_depth),
-    "Age of oldest message": queue.oldest_age_s !== null && duration(Math.ceil(queue.oldest_age_s)),
+    "Age of oldest message": queue.oldest_age_s !== null && age(queue.oldest_age_s),
     Consumers: number(queue.consumers),
   });
   const charts = [

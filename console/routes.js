@@ -2,7 +2,7 @@
 
 import { channelBadge } from "./badges.js";
 import { h } from "./dom.js";
-import { count, duration, number, rate } from "./format.js";
+import { age, count, number, rate } from "./format.js";
 import { channelKey, channelLink, findQueue, health, latestValue, queueLink } from "./model.js";
 
 /** The most remote queues and aliases that are listed under one transmission queue. */
@@ -66,13 +66,10 @@ function localEnd({ status, routes }, channel) {
         : "The queue that each message is addressed to";
     return h("div.near.node.plain", {}, h("span.note", {}, text));
   }
-  const age =
-    queue.oldest_age_s === null
-      ? ""
-      : `, the oldest for ${duration(Math.ceil(queue.oldest_age_s))}`;
+  const oldest = queue.oldest_age_s === null ? "" : `, the oldest for ${age(queue.oldest_age_s)}`;
   const backlog =
     queue.depth > 0
-      ? h("span.waiting", {}, `${number(queue.depth)} waiting${age}`)
+      ? h("span.waiting", {}, `${number(queue.depth)} waiting${oldest}`)
       : h("span.note", {}, "nothing waiting");
   const sources = routes.filter((route) => route.queue === queue.name);
   return h(

@@ -1,8 +1,22 @@
 // The JSON that the HTTP API returns. This file is generated from the Rust types with
 // `REGENERATE=1 cargo test -p xmitq-http generated`, so do not edit it.
 
+/** A message that holds up a channel. `channel skip` on this agent makes it a dead letter. */
+type Blocker = {
+  /** The queues of this agent that the message is waiting for. It is empty if an exit holds the message. */
+  queues: Array<string>;
+};
+
 /** The kind of body: `bytes`, `text`, `empty`, `map`, `stream`, `object` or `value`. A kind that this version of xmitq does not recognise is shown as a number. */
 type BodyKind = string | number;
+
+/** A message on a queue. */
+type BrowsedMessage = Message & {
+  /** Names this message on this queue, even if it has no id or shares its id with others. */
+  position: string;
+  /** The body as text, if it is in a character set other than UTF-8. */
+  text?: string;
+};
 
 /** The status of a channel. */
 type Channel = {
@@ -29,6 +43,7 @@ type Channel = {
   next_retry_s: number | null;
   /** Why the channel is not transferring messages. Null if the channel is healthy. */
   reason: string | null;
+  blocker: Blocker | null;
   transfer: Transfer | null;
   /** How many bytes per second have crossed in the last 5 seconds, in the direction of the messages and after exits. Null unless the channel is connected to a partner. */
   bytes_per_s: number | null;
@@ -85,8 +100,32 @@ type DeadLetter = {
   exits: Array<string>;
 };
 
+/** The dead letters that have the same reason and the same destination. */
+type DeadLetterGroup = {
+  reason: string;
+  /** Where the messages were going. It is empty if that is not known. */
+  destination: string;
+  count: number;
+  /** When the oldest of them became a dead letter. */
+  oldest: string | null;
+  /** The explanation of one of them. */
+  detail: string;
+};
+
+/** The dead letters, counted by reason and destination. */
+type DeadLetterGroups = {
+  /** How many messages are on the dead-letter queue. */
+  total: number;
+  /** How many dead letters have each reason. */
+  reasons: Record<string, number>;
+  /** At most 1,000 groups, the largest first. If there are more, their dead letters are still counted in `total` and `reasons`. */
+  groups: Array<DeadLetterGroup>;
+};
+
 /** A queue, as QUEUE or QUEUE@AGENT, or null if the message has no destination. */
 type Destination = string | null;
+
+type EventKind = "put" | "sent" | "arrived" | "got" | "expired" | "dead_letter" | "moved" | "discarded";
 
 /** The status of an exit that is loaded for a channel. */
 type Exit = ExitCounters & {
@@ -176,6 +215,18 @@ type Health = {
   status: "ok";
 };
 
+/** The path of one copy of a message, across all agents. */
+type Journey = {
+  /** The message's id. It is null if a search by correlation id has found a message whose id is too long to be recorded. */
+  id: string | null;
+  /** For a file, how many of its messages have gone this way. The events are those of the latest. */
+  file_parts: number | null;
+  before: Whereabouts | null;
+  events: Array<TraceEvent>;
+  /** Where the copy is now, or why that is not known. */
+  now: Whereabouts;
+};
+
 /** Messages that are leased to the client, and hidden from other consumers until the lease ends. */
 type LeasedMessages = {
   /** The token that identifies the lease. Use it to acknowledge, release or renew the lease. */
@@ -185,11 +236,11 @@ type LeasedMessages = {
   messages: Array<Message>;
 };
 
-/** A group of dead letters that could not be replayed or discarded, all for the same reason. */
+/** A group of messages that could not be moved or discarded, all for the same reason. */
 type LeftBehind = {
   reason: string;
   count: number;
-  /** Why the first dead letter in the group could not be replayed or discarded. */
+  /** Why the first message in the group could not be moved or discarded. */
   detail: string;
 };
 
@@ -293,6 +344,9 @@ type MessageFields = {
   dead_letter?: DeadLetter;
 };
 
+/** The first eight states say where a message is, or how it ended. The others say why that is not known. */
+type MessageState = "waiting" | "leased" | "in_doubt" | "dead_letter" | "delivered" | "expired" | "discarded" | "gone" | "unreachable" | "not_permitted" | "too_old" | "no_history" | "no_record";
+
 /** The result of a channel command. */
 type Notes = {
   /** What the command did, with one note for each partner that has something to report. */
@@ -310,7 +364,9 @@ type Offer = {
 type Page = {
   /** The value to send as `cursor` for the next page, or null at the end of the queue. A page can be empty even if more pages follow. */
   next: string | null;
-  messages: Array<Message>;
+  /** About how many messages were looked at to find these. */
+  examined: number;
+  messages: Array<BrowsedMessage>;
 };
 
 /** Why a request failed. */
@@ -353,16 +409,18 @@ type Receipt = {
   heard?: boolean;
 };
 
-/** The result of replaying or discarding dead letters. */
+/** The result of moving or discarding messages. */
 type Repaired = {
-  /** How many dead letters were replayed or discarded. */
+  /** How many messages were moved or discarded. */
   done: number;
-  /** The selected dead letters that could not be replayed or discarded, grouped by reason. */
+  /** The selected messages that could not be moved or discarded, grouped by reason. */
   left: Array<LeftBehind>;
-  /** The requested ids that match no dead letter. */
+  /** The requested ids that match no message. */
   missing: Array<string>;
   /** Whether this was a dry run, which changes nothing. */
   dry_run: boolean;
+  /** After a dry run, send this as the parameter `through` to leave out any message that arrives later. */
+  through: string;
 };
 
 /** One destination of a remote queue or an alias. */
@@ -397,6 +455,14 @@ type Samples = {
   /** The number of seconds between samples. */
   interval_s: number;
   samples: Array<Sample>;
+};
+
+/** A session that has just begun. */
+type Session = {
+  /** Send this in place of a password, as `Authorization: Bearer TOKEN`. */
+  token: string;
+  /** When the session ends, unless something ends it sooner. */
+  expires: string;
 };
 
 /** The current status of an agent. */
@@ -452,6 +518,34 @@ type Subscription = {
   consumers: number | null;
 };
 
+/** What is known about the messages that a query has found. */
+type Trace = {
+  /** One journey for each copy of each message, oldest first. It is empty if nothing is known. */
+  journeys: Array<Journey>;
+  /** What limits this answer, such as how far back the history goes. Each note is for people to read. */
+  notes: Array<string>;
+};
+
+/** One thing that happened to a message. */
+type TraceEvent = {
+  /** The agent on which it happened. */
+  manager: string;
+  /** When it happened, by that agent's clock. */
+  time: string;
+  event: EventKind;
+  /** The queue that the message was put on, or taken from. */
+  queue: string | null;
+  channel: string | null;
+  /** The user who put, got, moved or discarded the message. A partner does not reveal its users. */
+  user: string | null;
+  /** A word for the cause, such as `queue_full` or `replayed`. */
+  reason: string | null;
+  /** The agent at the other end of the channel. */
+  partner: string | null;
+  /** The address that the message was on its way to. */
+  destination: string | null;
+};
+
 /** The progress of a large message. */
 type Transfer = {
   /** How many bytes of the body have been sent or received, including on earlier connections. */
@@ -467,4 +561,13 @@ type User = {
   anonymous: boolean;
   /** Whether the user has the `admin` permission. */
   admin: boolean;
+};
+
+/** Where a message is, or why a trace can follow it no further. */
+type Whereabouts = {
+  state: MessageState;
+  /** The agent that this is about. */
+  manager: string;
+  /** The same, for people to read. */
+  detail: string;
 };

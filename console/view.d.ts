@@ -14,7 +14,7 @@ interface Snapshot {
 }
 
 /** The query parameters of a request. */
-type Params = Record<string, string | number | boolean | undefined>;
+type Params = Record<string, string | number | boolean | string[] | undefined>;
 
 /** The content of an element. A false value draws nothing. */
 type Child = Node | string | false | null | undefined | Child[];
@@ -23,6 +23,15 @@ type Child = Node | string | false | null | undefined | Child[];
 interface View {
   title: string;
   draw(snapshot: Snapshot): Child;
-  /** Fetches what the view shows beyond the snapshot. */
-  refresh?(): Promise<void>;
+  /** Starts to fetch what the view shows beyond the snapshot, if that is out of date. */
+  refresh?(snapshot: Snapshot): void;
+  /** Abandons any fetch, since the user has left the page. */
+  stop?(): void;
+}
+
+/** What came of an action. */
+interface Outcome {
+  /** `well` for success, `slow` for a partial one, `down` for failure, and `idle` for neither. */
+  health: string;
+  text: string | string[];
 }

@@ -89,6 +89,15 @@ fn subscribers_and_lookups_are_timed_at_each_size() {
 }
 
 #[test]
+fn the_history_is_compared_with_none_and_then_searched() {
+    let [without, with, full, trace] = &cases("history --count 200")[..] else { panic!() };
+    for case in [without, with, full] {
+        assert_moved(case, 200.0);
+    }
+    assert!(figure(trace, "trace_s") > 0.0 && figure(trace, "put_beside_s") > 0.0);
+}
+
+#[test]
 fn many_partners_move_all_in_both_directions() {
     let [case] = &cases("partners --partners 6 --count 100")[..] else { panic!() };
     assert_moved(case, 1200.0);

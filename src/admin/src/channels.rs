@@ -52,7 +52,8 @@ pub(crate) async fn operate(
         }
         ChannelAction::Resolve(resolution) => {
             log_command(&key, "resolve", user);
-            run_on_all(channels, |channel| channel.operate(Operation::Resolve(resolution))).await
+            let resolve = || Operation::Resolve { resolution, user: user.into() };
+            run_on_all(channels, |channel| channel.operate(resolve())).await
         }
         ChannelAction::Stop => {
             log_command(&key, "stop", user);
@@ -109,7 +110,12 @@ async fn resolve_stranded(
             )));
         }
     };
-    let request = |reply| OperatorRequest::Resolve { queue: queue.clone(), resolution, reply };
+    let request = |reply| OperatorRequest::Resolve {
+        queue: queue.clone(),
+        resolution,
+        user: user.into(),
+        reply,
+    };
     let resolved = count(agent.store.ask(request).await?, "message");
     let outcome = match resolution {
         Resolution::Resend => format!(

@@ -4,13 +4,17 @@
 //! however it arrives. [`handle`] lists all the requests, each with the permission that it needs.
 
 mod channels;
+mod dead_letters;
 mod inquiry;
 pub mod metrics;
 mod operator;
 mod repair;
 mod requests;
 mod status;
+mod trace;
 
+pub use dead_letters::{DeadLetterGroups, group_dead_letters};
 pub use operator::Operator;
 pub use requests::handle;
 pub use status::status;
+pub use trace::trace;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use xmitq_core::config::{ChannelKey, Permission};
 use xmitq_core::message::{Name, Reason};
 use xmitq_core::wire::admin::{ChannelAction, Inhibits, Repair, Repaired};
+use xmitq_core::wire::connections::ConnectionStatus;
 use xmitq_core::wire::notice::MemberState;
 use xmitq_core::wire::status::Reloaded;
 use xmitq_manager::{Checked, OperatorRequest};
@@ -64,6 +65,34 @@ impl Operator {
         let request = |reply| OperatorRequest::SetMemberState { member, state, reply };
         self.agent.store.ask(request).await?;
         tracing::info!("cluster member {name} is now {state}, as requested by {}", self.user);
+        Ok(())
+    }
+
+    pub async fn connections(&self) -> Checked<Vec<ConnectionStatus>> {
+        require_active(&self.agent)?;
+        let mut usage =
+            self.agent.store.ask_with_timeout(|reply| OperatorRequest::Usage { reply }).await?;
+        let with_queues = |(status, session)| ConnectionStatus {
+            queues: usage.remove(&session).unwrap_or_default(),
+            ..status
+        };
+        Ok(self.agent.clients.list().into_iter().map(with_queues).collect())
+    }
+
+    /// Returns once the client's messages are back on their queues.
+    pub async fn close_connection(&self, id: u64) -> Checked {
+        let Some(closed) = self.agent.clients.close(id).await else {
+            return Err(Reason::BadRequest.because(format!(
+                "there is no connection {id}; it may have ended already; run `xmitq connections` to \
+                 list the others"
+            )));
+        };
+        let ConnectionStatus { user, application, .. } = closed;
+        tracing::warn!(
+            "{} has closed connection {id}, of user {user:.100} with {application}",
+            self.user
+        );
+        self.agent.store.wait_for_dropped_sessions().await;
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Dispatching each [`AdminRequest`] that a native client sends.
 
 use crate::operator::require_active;
-use crate::{Operator, inquiry, status};
+use crate::{Operator, inquiry, status, trace};
 use std::sync::Arc;
 use xmitq_core::config::{ChannelKey, Permission};
 use xmitq_core::message::text::count;
@@ -30,6 +30,7 @@ pub async fn handle(
             AdminResponse::Inquiry(inquiry::answer(agent, principal, asked).await?.into())
         }
         AdminRequest::Route(to) => AdminResponse::Route(trace_route(agent, principal, to).await?),
+        AdminRequest::Trace(query) => AdminResponse::Trace(trace(agent, principal, &query).await?),
         AdminRequest::Unsubscribe { name, force } => {
             AdminResponse::Counted(unsubscribe(agent, principal, name, force).await?)
         }
@@ -57,6 +58,11 @@ pub async fn handle(
         }
         AdminRequest::Cluster { member, state } => {
             operator()?.set_member_state(member, state).await?;
+            AdminResponse::Done
+        }
+        AdminRequest::Connections => AdminResponse::Connections(operator()?.connections().await?),
+        AdminRequest::CloseConnection(id) => {
+            operator()?.close_connection(id).await?;
             AdminResponse::Done
         }
         AdminRequest::Backup(to) => {

@@ -5,6 +5,7 @@ use crate::exit_stage::MessageExitStage;
 use crate::output::Output;
 use crate::progress::Progress;
 use std::time::Instant;
+use xmitq_core::message::Address;
 use xmitq_core::wire::{CloseReason, Frame, TrafficLimits, Window};
 
 pub trait End {
@@ -51,10 +52,22 @@ pub trait End {
 
     fn delay(&self) -> Option<Delay>;
 
+    /// Says what [`End::skip`] would clear.
+    fn blocker(&self) -> Option<Blocker>;
+
     /// Gives up on the message that blocks this end. Returns false if no message does.
     fn skip(&mut self, operator: &str) -> bool;
 
     fn exit_stage(&self) -> &MessageExitStage;
 
     fn exit_stage_mut(&mut self) -> &mut MessageExitStage;
+}
+
+/// What a message that blocks a channel is waiting for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    Exit,
+    /// The message cannot be put to its destination, which this holds if the message has one.
+    Destination(Option<Address>),
+    DeadLetterQueue,
 }

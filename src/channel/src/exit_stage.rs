@@ -1,5 +1,6 @@
 //! The stage at either end in which messages wait for the message exits.
 
+use crate::Blocker;
 use crate::delay::{Delay, DelayCause};
 use crate::output::Output;
 use crate::refusals::skipped_refusal;
@@ -138,6 +139,10 @@ impl MessageExitStage {
         };
         self.skip = Some(Skip::new(held.position, operator, &pause.why));
         true
+    }
+
+    pub fn blocker(&self) -> Option<Blocker> {
+        (self.pause.is_some() && !self.with_exits.is_empty()).then_some(Blocker::Exit)
     }
 
     pub fn shrink(&mut self) {

@@ -25,6 +25,7 @@ mod tests;
 mod window_pool;
 
 pub use backoff::Backoff;
+pub use end::Blocker;
 pub use exit_stage::Skip;
 pub use link::{Condition, Input, Link, SharedMemory};
 pub use output::{Action, Tally};

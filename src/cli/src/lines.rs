@@ -14,26 +14,33 @@ pub struct Lines<R> {
     input: BufReader<R>,
     line: Vec<u8>,
     number: u64,
+    max_len: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadLine {
     #[error("cannot read the input: {0}")]
     Io(#[from] io::Error),
-    #[error("line {0} is longer than {max}, the maximum size of a message", max = size(MAX_BODY))]
-    TooLong(u64),
+    #[error("line {0} is longer than {max}, the maximum size of a message", max = size(*.1))]
+    TooLong(u64, usize),
     #[error("the input is UTF-16 or UTF-32, which xmitq cannot split into lines; save it as UTF-8")]
     Wide,
-    #[error(
-        "the input's lines end in CR with no LF; use LF or CRLF line endings, or omit `--lines` to \
-         send the input as one message"
-    )]
+    #[error("the input's lines end in CR with no LF; use LF or CRLF line endings")]
     CarriageReturns,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(input: R) -> Self {
-        Self { input: BufReader::with_capacity(1 << 20, input), line: Vec::new(), number: 0 }
+        Self::with_limit(input, MAX_BODY)
+    }
+
+    pub fn with_limit(input: R, max_len: usize) -> Self {
+        Self {
+            input: BufReader::with_capacity(1 << 20, input),
+            line: Vec::new(),
+            number: 0,
+            max_len,
+        }
     }
 
     /// Returns whether reading the next line may have to wait for more input.
@@ -45,7 +52,7 @@ impl<R: Read> Lines<R> {
     pub fn next(&mut self) -> Result<Option<&[u8]>, BadLine> {
         self.line.clear();
         self.number += 1;
-        let mut limited = (&mut self.input).take((MAX_BODY + MAX_OVERHEAD + 1) as u64);
+        let mut limited = (&mut self.input).take((self.max_len + MAX_OVERHEAD + 1) as u64);
         if limited.read_until(b'\n', &mut self.line)? == 0 {
             return Ok(None);
         }
@@ -59,8 +66,8 @@ impl<R: Read> Lines<R> {
         let without_newline = line.strip_suffix(b"\n");
         line = without_newline.unwrap_or(line);
         line = line.strip_suffix(b"\r").unwrap_or(line);
-        if line.len() > MAX_BODY {
-            return Err(BadLine::TooLong(self.number));
+        if line.len() > self.max_len {
+            return Err(BadLine::TooLong(self.number, self.max_len));
         }
         // If the whole input is one line with a CR in it, its lines end in CR only.
         if self.number == 1 && without_newline.is_none() && line.contains(&b'\r') {

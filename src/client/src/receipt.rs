@@ -39,7 +39,9 @@ impl<T: Clone + Unpin> Future for Receipt<T> {
         let (reply, _) = ready!(Pin::new(&mut self.pending).poll(context))?;
         Poll::Ready(match reply {
             Reply::Stored(Stored { refusal: Some(refusal), .. }) => Err(Error::refused(refusal)),
-            Reply::Stored(Stored { first_id: Some(id), .. }) => Ok((self.value_of_repeat)(id)),
+            Reply::Stored(ref stored) if let Some(id) = stored.first_id() => {
+                Ok((self.value_of_repeat)(id.clone()))
+            }
             Reply::Stored(_) | Reply::Done(_) => Ok(self.value.clone()),
             _ => Err(Error::unexpected_reply()),
         })

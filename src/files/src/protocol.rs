@@ -352,7 +352,11 @@ fn headers(message_type: &str, to: &Address, author: Author) -> Headers {
 
 fn new_put(to: &Address, headers: &Headers, body: &[u8], expiry: Option<Duration>) -> Put {
     let content = Content::new(headers, body).expect("a chunk is far below the limits");
-    (PutOptions { to: vec![to.clone()], expiry, ..PutOptions::default() }, vec![content.into()])
+    let user = headers.context.user.clone();
+    (
+        PutOptions { to: vec![to.clone()], expiry, user, ..PutOptions::default() },
+        vec![content.into()],
+    )
 }
 
 #[cfg(test)]

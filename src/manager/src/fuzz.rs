@@ -166,6 +166,7 @@ impl Rig {
                 reply: Reply::ignore(),
             },
             OperatorRequest::Resolve {
+                user: "operator".into(),
                 queue: "A".parse().unwrap(),
                 resolution: Resolution::Resend,
                 reply: Reply::ignore(),

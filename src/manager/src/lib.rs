@@ -70,8 +70,8 @@ pub use readers::too_many_leases_refusal;
 pub use records::{Note, RecordChange, RecordQuery, backup_label_changes};
 pub use repair::in_doubt_refusal;
 pub use request::{
-    Arrival, ChannelEvent, ClientRequest, Disposal, Fix, OperatorRequest, ReceiverEvent,
-    ReceiverRequest, Rejected, Reply, Request, Route, Seen, SenderEvent, SenderRequest,
-    ServiceWork, SessionId, Settled, Summary, TracedArrival, Undelivered,
+    Arrival, ChannelEvent, ClientRequest, Disposal, Fix, OperatorRequest, Presence, ReceiverEvent,
+    ReceiverRequest, Rejected, RepairOrder, Reply, Request, Route, Seen, SenderEvent,
+    SenderRequest, ServiceWork, SessionId, Settled, Summary, TracedArrival, Undelivered,
 };
 pub use stops::StoppedChannels;

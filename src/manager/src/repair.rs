@@ -2,13 +2,14 @@
 
 use crate::outcome::Checked;
 use crate::queue::Queue;
-use crate::queue_set::Load;
-use crate::request::{Fix, SessionId};
+use crate::queue_set::{Load, Removal};
+use crate::request::{Fix, RepairOrder, SessionId};
 use crate::router::{Router, needs_plan};
 use crate::senders::Senders;
 use std::collections::BTreeMap;
 use xmitq_core::message::{Lane, Message, Name, Reason, Refusal};
 use xmitq_core::routing::Target;
+use xmitq_history::{Fate, Source, reason};
 use xmitq_store::{Head, Result, Span, Store};
 
 /// The refusal to touch a message that a channel may have sent.
@@ -57,21 +58,27 @@ impl Repair {
         store: &mut dyn Store,
         router: &mut Router,
         senders: &Senders,
-        queue: &Name,
+        order: &RepairOrder,
         fixes: Vec<Fix>,
-        dry_run: bool,
     ) -> Result<Vec<Fix>> {
+        let &RepairOrder { ref queue, ref user, is_redirect, dry_run } = order;
+        let why = if is_redirect { reason::REDIRECTED } else { reason::REPLAYED };
         let moves = fixes.iter().filter_map(|fix| fix.onto.as_ref());
         router.dedupe.load_stamps(store, moves.map(|(message, _)| &message.envelope))?;
         let free = find_free(store, router.base.queues.get(queue), senders, queue, &fixes)?;
         let mut fixes = fixes.into_iter();
-        for (span, Fix { lane, onto, .. }) in free.into_iter().zip(&mut fixes) {
+        for (span, Fix { lane, n, id, onto }) in free.into_iter().zip(&mut fixes) {
             let outcome = span.and_then(|span| {
-                if let Some((message, targets)) = onto {
-                    self.move_to(router, message, &targets, dry_run)?;
-                }
+                let removal = match onto {
+                    Some((message, targets)) => {
+                        let source = Source::moved(n).by(Some(user)).because(why);
+                        self.move_to(router, message, &targets, source, dry_run)?;
+                        Removal::Moved
+                    }
+                    None => Removal::Ended(Fate::Discarded { user: Some(user), reason: None }, id),
+                };
                 if !dry_run {
-                    router.base.queues.remove(&mut router.base.stage, queue, lane, span);
+                    router.base.queues.remove(&mut router.base.stage, queue, lane, span, removal);
                 }
                 Ok(())
             });
@@ -92,6 +99,7 @@ impl Repair {
         router: &mut Router,
         message: Message,
         targets: &[Target],
+        source: Source,
         dry_run: bool,
     ) -> Checked {
         if let Some(refusal) = targets.iter().find_map(|target| self.blocked.get(&target.queue)) {
@@ -100,7 +108,7 @@ impl Repair {
         let outcome = if dry_run {
             self.check_dry_run_move(router, &message, targets)
         } else {
-            put_again(router, message, targets)
+            put_again(router, message, targets, source)
         };
         if let Err(refusal) = &outcome
             && refusal.reason.is_transient()
@@ -193,7 +201,7 @@ fn queued_around(
 }
 
 /// Puts the message afresh. Its arrival is reported only if it has not reached a queue before.
-fn put_again(router: &mut Router, message: Message, targets: &[Target]) -> Checked {
+fn put_again(router: &mut Router, message: Message, targets: &[Target], source: Source) -> Checked {
     let Message { mut envelope, content } = message;
     let had_arrived = match envelope.dead_letter.take() {
         Some(dead) => {
@@ -205,9 +213,9 @@ fn put_again(router: &mut Router, message: Message, targets: &[Target]) -> Check
     envelope.hops = 0;
     envelope.has_uncounted_delivery = false;
     if !had_arrived || needs_plan(targets) {
-        return router.place(targets, &envelope, &content);
+        return router.place(targets, &envelope, &content, source);
     }
     router.admit(targets, Load::from_contents([&content]))?;
-    router.enqueue(targets, &envelope, &content);
+    router.enqueue(targets, &envelope, &content, source);
     Ok(())
 }

@@ -6,6 +6,7 @@
 
 use crate::cluster::{Host, NextRound};
 use crate::queue::Item;
+use crate::queue_set::Removal;
 use crate::router::Router;
 use crate::rules::Rule;
 use crate::senders::Senders;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DeadLetter, Envelope, Lane, Message, Name, Reason};
 use xmitq_core::routing::{HostChoice, Target};
+use xmitq_history::{Source, reason};
 use xmitq_store::{Limit, Result, Span, Store, StoreError};
 
 /// How much of one queue a round reads.
@@ -109,7 +111,13 @@ impl Rerouter {
                     postponed_lanes.insert(lane);
                 }
                 Decision::Leaves => {
-                    router.base.queues.remove(&mut router.base.stage, name, lane, item.span);
+                    router.base.queues.remove(
+                        &mut router.base.stage,
+                        name,
+                        lane,
+                        item.span,
+                        Removal::Moved,
+                    );
                     removed += 1;
                 }
             }
@@ -173,7 +181,9 @@ fn reroute(
     if may_move && !stays_with_host && has_better_host {
         let any_host =
             Target { host_choice: HostChoice::Pending, ..Target::local(to.queue.clone()) };
-        match router.place(&[any_host], &Envelope { deliveries: 0, ..envelope.clone() }, content) {
+        let envelope = Envelope { deliveries: 0, ..envelope.clone() };
+        let source = Source::moved(item.n()).because(reason::REROUTED);
+        match router.place(&[any_host], &envelope, content, source) {
             Ok(()) => return Decision::Leaves,
             Err(why) if why.reason.is_transient() => return Decision::TryLater,
             Err(_) if is_abandoned => {}
@@ -192,7 +202,7 @@ fn reroute(
          cluster"
     );
     let dead = DeadLetter::from(Reason::UnknownManager.because(why));
-    match router.give_up(Message::clone(&item.message), dead) {
+    match router.give_up(Message::clone(&item.message), dead, Source::moved(item.n())) {
         Ok(_) => Decision::Leaves,
         Err(_) => Decision::TryLater,
     }

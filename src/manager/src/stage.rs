@@ -8,6 +8,7 @@ use crate::request::{ChannelEvent, ReadyReply, Reply, SessionId};
 use crate::rules::Rule;
 use std::time::{Duration, Instant};
 use xmitq_core::message::{Content, Envelope, EnvelopeCodec};
+use xmitq_history::{Fate, Place, Recorder, Source};
 use xmitq_store::{Batch, Change, LaneKey, Result, Span, Store};
 
 /// How long a change that nobody waits for may be left, in the hope of sharing a sync.
@@ -32,11 +33,14 @@ pub struct Stage {
     bytes: usize,
     /// About how much work the batch is for the store.
     work: usize,
+    last_batch_work: usize,
     /// Whatever can be split stops when `work` reaches this, and goes on in a later turn.
     work_limit: usize,
     /// The content that was staged last has no entry yet.
     is_content_new: bool,
     envelopes: EnvelopeCodec,
+    /// What happens to messages in this batch, for the history.
+    recorder: Recorder,
     /// A reply depends on the batch, so none may leave before the commit.
     must_commit: bool,
     /// When the batch is committed, even if no reply depends on it.
@@ -65,9 +69,11 @@ impl Stage {
             batch_number: 0,
             bytes: 0,
             work: 0,
+            last_batch_work: 0,
             work_limit: TURN_WORK,
             is_content_new: false,
             envelopes: EnvelopeCodec::default(),
+            recorder: Recorder::default(),
             must_commit: false,
             commit_due: None,
             needs_turn: true,
@@ -108,6 +114,27 @@ impl Stage {
 
     pub fn work(&self) -> usize {
         self.work
+    }
+
+    pub fn last_batch_work(&self) -> usize {
+        self.last_batch_work
+    }
+
+    pub fn recorder(&mut self) -> &mut Recorder {
+        &mut self.recorder
+    }
+
+    /// Records that a message has been accepted, and has gone on no queue.
+    pub fn record_drop(&mut self, source: Source, content: &Content, why: &str) {
+        self.recorder.dropped(self.now.wall, source, content, why);
+        if !self.recorder.is_empty() {
+            self.commit_soon();
+        }
+    }
+
+    /// Records the fate of all messages in a span, whose removal is staged.
+    pub fn record_all_left(&mut self, place: Place, span: Span, fate: Fate) {
+        self.recorder.all_left(self.now.wall, place, span, fate);
     }
 
     /// Counts rows that a part keeps in memory until the commit.
@@ -190,7 +217,13 @@ impl Stage {
     }
 
     /// Stages a new entry for the content that was staged last, and returns the entry's `n`.
-    pub fn push_entry(&mut self, queue: &Queue, content: &Content, envelope: &Envelope) -> u64 {
+    pub fn push_entry(
+        &mut self,
+        queue: &Queue,
+        content: &Content,
+        envelope: &Envelope,
+        source: Source,
+    ) -> u64 {
         let content_index = self.batch.contents.len().checked_sub(1);
         let lane = content.lane();
         self.last_n += 1;
@@ -212,6 +245,8 @@ impl Stage {
             envelope: self.envelopes.encode(envelope),
             content: content_index.expect("a content is staged before its entries"),
         });
+        let entry = ((&queue.name, lane), self.last_n);
+        self.recorder.entered(self.now.wall, source, entry, envelope, content);
         let is_exempt = queue.is_transmission() && Rule::SendOnlySynced.is_broken();
         self.require_commit(lane.persistent && !is_exempt);
         self.last_n
@@ -287,7 +322,7 @@ impl Stage {
         }
         self.committed_n = self.last_n;
         self.bytes = 0;
-        self.work = 0;
+        self.last_batch_work = std::mem::take(&mut self.work);
         self.work_limit = TURN_WORK;
         self.must_commit = false;
         self.commit_due = None;

@@ -1,8 +1,10 @@
 //! The state that every task of the agent shares.
 
+use crate::clients::Clients;
 use crate::memory::ClientMemory;
 use crate::passwords::Passwords;
 use crate::store::{AgentRole, StoreHandle};
+use crate::trace::SearchSlots;
 use crate::{Service, Snapshot};
 use std::any::Any;
 use std::net::IpAddr;
@@ -19,6 +21,7 @@ use xmitq_session::Principal;
 pub struct Agent {
     pub name: Name,
     pub store: StoreHandle,
+    pub clients: Arc<Clients>,
     /// Hold this from recording that a channel is stopped or started until that has taken effect,
     /// so that the store and the channel agree.
     pub start_stop_lock: tokio::sync::Mutex<()>,
@@ -26,6 +29,7 @@ pub struct Agent {
     pub(crate) channel_memory: xmitq_channel::SharedMemory,
     /// This follows the store's own role, but never changes during a reload.
     pub(crate) role: watch::Sender<AgentRole>,
+    pub(crate) search_slots: SearchSlots,
     services: Vec<Arc<dyn Service>>,
     snapshot: watch::Sender<Arc<Snapshot>>,
     reconfiguring: Arc<tokio::sync::Mutex<()>>,
@@ -47,6 +51,8 @@ impl Agent {
         Self {
             name: snapshot.config.name.clone(),
             store,
+            clients: Arc::default(),
+            search_slots: SearchSlots::default(),
             start_stop_lock: tokio::sync::Mutex::default(),
             channel_memory: xmitq_channel::SharedMemory::default(),
             role: watch::Sender::new(role),

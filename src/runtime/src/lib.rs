@@ -8,6 +8,7 @@ mod agent;
 mod blocking;
 pub mod channels;
 pub mod check;
+pub mod clients;
 pub mod descriptors;
 mod error;
 pub mod listener;
@@ -19,6 +20,7 @@ mod run;
 mod service;
 mod snapshot;
 pub mod store;
+pub mod trace;
 mod traffic;
 
 pub use agent::Agent;

@@ -48,6 +48,15 @@ impl Principal {
         &self.application
     }
 
+    pub fn application_type(&self) -> &'static str {
+        self.application_type
+    }
+
+    /// The hash that the client's password has matched, if it gave one.
+    pub fn password(&self) -> Option<&PasswordHash> {
+        self.password.as_ref()
+    }
+
     pub fn account(&self) -> Option<&LocalAccount> {
         self.account.as_ref()
     }

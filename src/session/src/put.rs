@@ -162,6 +162,7 @@ impl<'a> Stamper<'a> {
     fn context_for(&self, given: Context, spare: Option<Context>) -> Context {
         match self.options.context {
             ContextChoice::Set(part) => combine_contexts(given, part, &self.context),
+            ContextChoice::Import => given,
             _ => spare.unwrap_or_else(|| self.context.clone()),
         }
     }
@@ -172,9 +173,20 @@ impl<'a> Stamper<'a> {
         dedupe: Option<&mut Dedupe>,
         new_id: impl FnOnce() -> uuid::Uuid,
     ) -> Result<(), PutError> {
-        headers.topic.clone_from(&self.options.topic);
+        let is_import =
+            self.options.context == ContextChoice::Import && self.options.topic.is_none();
+        if is_import {
+            self.check_imported_topic(headers)?;
+        } else {
+            headers.topic.clone_from(&self.options.topic);
+            headers.addressed_to = match &self.options.to[..] {
+                [only] => Some(only.clone()),
+                _ => None,
+            };
+        }
         if let Some(dedupe) = dedupe {
-            if !headers.persistent {
+            // An import promises only that nothing is stored twice.
+            if !headers.persistent && !is_import {
                 return Err(PutError::DedupeKeyOutlastsMessage);
             }
             let principal = self.principal;
@@ -183,11 +195,22 @@ impl<'a> Stamper<'a> {
         self.check_reports(headers)?;
         headers.id.get_or_insert_with(|| Id::Uuid(new_id()));
         headers.reply_to = headers.reply_to.as_ref().map(|to| self.queues.reply_address(to));
-        headers.addressed_to = match &self.options.to[..] {
-            [only] => Some(only.clone()),
-            _ => None,
-        };
         Ok(())
+    }
+
+    /// A message that keeps its topic is published again if it reaches a topic queue, here or on
+    /// another agent. So it needs the permission to publish, unless it stays on ordinary queues.
+    fn check_imported_topic(&self, headers: &Headers) -> Checked {
+        let Some(topic) = &headers.topic else { return Ok(()) };
+        let stays_here = |to| {
+            self.queues.resolve(to).is_ok_and(|targets| {
+                targets.iter().all(|target| target.is_local() && !target.publishes)
+            })
+        };
+        if self.options.to.iter().all(stays_here) {
+            return Ok(());
+        }
+        self.principal.check(&self.queues.access, Permission::Publish(&topic.clone().into()))
     }
 
     fn check_reports(&self, headers: &Headers) -> Checked {

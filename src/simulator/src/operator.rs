@@ -7,7 +7,7 @@ use crate::world::{ChannelId, HostId, World};
 use xmitq_core::message::Name;
 use xmitq_core::wire::admin::{Inhibits, Resolution};
 use xmitq_core::wire::command::{BrowseScope, Delivery};
-use xmitq_manager::{ClientRequest, Fix, OperatorRequest, SessionId, Summary};
+use xmitq_manager::{ClientRequest, Fix, OperatorRequest, RepairOrder, SessionId, Summary};
 use xmitq_store::Limit;
 
 impl World {
@@ -42,10 +42,12 @@ impl World {
         let mut fixes = Vec::new();
         for Delivery { n, lane, message, .. } in browsed {
             if self.rng.bool() {
-                fixes.push(Fix { lane, n, onto: Some((message, targets.clone())) });
+                fixes.push(Fix { lane, n, id: None, onto: Some((message, targets.clone())) });
             }
         }
-        let request = |reply| OperatorRequest::Repair { queue, fixes, dry_run: false, reply };
+        let order =
+            RepairOrder { queue, user: "operator".into(), is_redirect: true, dry_run: false };
+        let request = |reply| OperatorRequest::Repair { order, fixes, reply };
         self.continue_client(session, host, Client::Command, request);
     }
 
@@ -55,7 +57,8 @@ impl World {
         let exemption =
             if resolution == Resolution::Discard { Exemption::Any } else { Exemption::SecondFate };
         self.checker.exempt(self.hosts[host].stored_serials(), exemption);
-        let request = |reply| OperatorRequest::Resolve { queue, resolution, reply };
+        let request =
+            |reply| OperatorRequest::Resolve { queue, resolution, user: "operator".into(), reply };
         self.start_client(host, Client::Command, request);
     }
 

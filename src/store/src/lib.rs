@@ -124,6 +124,9 @@ impl Space {
     /// The one space that may have millions of records whose keys are hashes. A store may arrange
     /// it for that, at the cost of slower scans.
     pub const DEDUPE_KEYS: Self = Self(8);
+    /// The history of messages. Its values are large, and its keys are rising numbers below 2^63,
+    /// in 8 bytes. A store may give these records up if they are damaged.
+    pub const HISTORY: Self = Self(19);
 }
 
 /// Changes that are committed together.

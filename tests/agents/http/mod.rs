@@ -2,6 +2,7 @@
 //! schemathesis.
 
 mod client;
+mod console;
 mod faults;
 mod guards;
 mod load;

@@ -9,10 +9,11 @@ mod mover;
 use mover::Mover;
 use std::collections::BTreeSet;
 use xmitq_core::message::text::{count, joined};
-use xmitq_core::message::{Address, Name, Reason, Refusal};
+use xmitq_core::message::{Address, Reason, Refusal};
 use xmitq_core::wire::admin::{Repair, RepairAction, Repaired};
 use xmitq_core::wire::command::{BATCH_BYTES, BrowseScope, Cursor, Delivery, MAX_BATCH};
-use xmitq_manager::{Checked, ClientRequest, Fix, OperatorRequest};
+use xmitq_history::IdDigest;
+use xmitq_manager::{Checked, ClientRequest, Fix, OperatorRequest, RepairOrder};
 use xmitq_runtime::Agent;
 use xmitq_runtime::store::StoreSession;
 use xmitq_store::Limit;
@@ -23,7 +24,7 @@ const MAX_PENDING_BYTES: usize = 4 * BATCH_BYTES;
 
 struct Repairer<'a> {
     repair: &'a Repair,
-    queue: Name,
+    order: RepairOrder,
     session: StoreSession,
     mover: Mover<'a>,
     /// These fixes have not been given to the queue manager yet.
@@ -50,14 +51,19 @@ pub(crate) async fn run(agent: &Agent, user: &str, repair: Repair) -> Checked<Re
         repair: &repair,
         session,
         mover: Mover::new(agent, directory, queue.clone(), repair.dry_run),
-        queue,
+        order: RepairOrder {
+            queue,
+            user: user.into(),
+            is_redirect: matches!(repair.action, RepairAction::Move { to: Some(_), .. }),
+            dry_run: repair.dry_run,
+        },
         pending: Vec::new(),
         pending_bytes: 0,
         outcome: Repaired::default(),
     };
     let result = repairer.repair_all().await;
     if !repair.dry_run {
-        repairer.log(user, result.as_ref().err());
+        repairer.log(result.as_ref().err());
     }
     result.map(|()| repairer.outcome)
 }
@@ -66,6 +72,7 @@ impl Repairer<'_> {
     /// Messages that arrive meanwhile are left alone, since they may be those just replayed.
     async fn repair_all(&mut self) -> Checked {
         let last_n = self.session.ask(|reply| OperatorRequest::Summary { reply }).await?.last_n;
+        self.outcome.through = last_n;
         let selection = &self.repair.selection;
         let mut missing_ids: BTreeSet<_> = selection.ids.iter().cloned().collect();
         let mut cursor = Cursor::default();
@@ -78,7 +85,7 @@ impl Repairer<'_> {
             for delivery in page {
                 let is_new = delivery.n > last_n;
                 cursor[delivery.lane.index()] = if is_new { u64::MAX } else { delivery.n };
-                if is_new || !selection.matches(&delivery.message) {
+                if is_new || !selection.matches(&delivery) {
                     continue;
                 }
                 if !missing_ids.is_empty()
@@ -93,7 +100,7 @@ impl Repairer<'_> {
     }
 
     async fn read_page(&mut self, cursor: Cursor) -> Checked<Vec<Delivery>> {
-        let queue = self.queue.clone().into();
+        let queue = self.order.queue.clone().into();
         let scope = BrowseScope::All;
         self.session
             .ask(|reply| ClientRequest::Browse { queue, limit: PAGE, cursor, scope, reply })
@@ -101,6 +108,7 @@ impl Repairer<'_> {
     }
 
     async fn add(&mut self, Delivery { n, lane, message, in_doubt }: Delivery) -> Checked {
+        let id = IdDigest::of(&message.content);
         let onto = match &self.repair.action {
             _ if in_doubt == Some(true) => Err(xmitq_manager::in_doubt_refusal()),
             RepairAction::Discard => Ok(None),
@@ -116,7 +124,7 @@ impl Repairer<'_> {
                 if let Some((message, _)) = &onto {
                     self.pending_bytes += message.content.encoded().len();
                 }
-                self.pending.push(Fix { lane, n, onto });
+                self.pending.push(Fix { lane, n, id, onto });
             }
             Err(refusal) => self.record_left_behind(refusal),
         }
@@ -124,11 +132,10 @@ impl Repairer<'_> {
     }
 
     async fn submit(&mut self) -> Checked {
-        let queue = self.queue.clone();
+        let order = self.order.clone();
         let fixes = std::mem::take(&mut self.pending);
-        let dry_run = self.repair.dry_run;
         self.pending_bytes = 0;
-        let request = |reply| OperatorRequest::Repair { queue, fixes, dry_run, reply };
+        let request = |reply| OperatorRequest::Repair { order, fixes, reply };
         for result in self.session.ask(request).await? {
             match result {
                 Ok(()) => self.outcome.done += 1,
@@ -144,9 +151,9 @@ impl Repairer<'_> {
         *messages += 1;
     }
 
-    fn log(&self, user: &str, failure: Option<&Refusal>) {
+    fn log(&self, failure: Option<&Refusal>) {
         let Repair { selection, action, .. } = self.repair;
-        let queue = &self.queue;
+        let RepairOrder { queue, user, .. } = &self.order;
         let done = count(self.outcome.done, "message");
         let action = match action {
             RepairAction::Discard => format!("discarded {done} from {queue}"),
@@ -158,7 +165,11 @@ impl Repairer<'_> {
         };
         let selector = selection.selector.as_ref().map(ToString::to_string);
         let reasons = selection.reasons.iter().map(Reason::as_str);
-        let others = selection.ids.iter().chain(&selector).map(String::as_str);
+        let listed = (!selection.positions.is_empty())
+            .then(|| count(selection.positions.len(), "listed message"));
+        let others =
+            selection.ids.iter().chain(&selection.destinations).chain(&selector).chain(&listed);
+        let others = others.map(String::as_str);
         let chosen = joined(reasons.chain(others), ", ");
         let chosen = if chosen.is_empty() { "all" } else { &chosen };
         let left: u64 = self.outcome.left.values().map(|(messages, _)| messages).sum();

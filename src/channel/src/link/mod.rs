@@ -2,6 +2,7 @@
 
 mod closing;
 
+use crate::Blocker;
 use crate::clock_skew::ClockSkew;
 use crate::delay::DelayCause;
 use crate::end::End;
@@ -248,6 +249,10 @@ impl Link {
     /// Whether the resynchronisation is over, so that messages may flow.
     pub fn is_streaming(&self) -> bool {
         self.role.end().is_streaming()
+    }
+
+    pub fn blocker(&self) -> Option<Blocker> {
+        self.our_pause.as_ref().and_then(|_| self.role.end().blocker())
     }
 
     pub fn condition(&self) -> Condition {

@@ -7,6 +7,7 @@ use crate::output::Output;
 use crate::refusals;
 use std::time::{Duration, Instant};
 use xmitq_core::exit_call::{ExitCall, FailedDelivery, Retry};
+use xmitq_core::message::Address;
 use xmitq_core::message::Refusal;
 use xmitq_core::message::text::duration;
 use xmitq_manager::Disposal;
@@ -19,6 +20,7 @@ const FAILED_PUT_GRACE: Duration = Duration::from_millis(200);
 pub struct FailedPut {
     /// The reason for the latest failure.
     pub why: Refusal,
+    pub destination: Option<Address>,
     /// The time of the first failure.
     since: Instant,
     /// The number of failures. Attempts that were made early, because a queue announced room, do
@@ -36,6 +38,10 @@ impl Receiver {
     pub(super) fn handle_failed_put(&mut self, why: Refusal, out: &mut Output, now: Instant) {
         let failed_put = self.failed_put.get_or_insert_with(|| FailedPut {
             why: why.clone(),
+            destination: self
+                .ready
+                .front()
+                .and_then(|first| first.transfer.message.envelope.destination.clone()),
             since: now,
             attempts: 0,
             next_attempt_at: now,

@@ -4,6 +4,7 @@ mod assembly;
 mod failed_put;
 mod unsettled;
 
+use crate::Blocker;
 use crate::delay::{Delay, DelayCause};
 use crate::end::End;
 use crate::exit_stage::{MessageExitStage, Processed};
@@ -411,6 +412,15 @@ impl End for Receiver {
                 Some(Delay { pause_from: since + heartbeat, cause: DelayCause::SlowStore })
             }
             _ => self.exit_stage.delay(heartbeat),
+        }
+    }
+
+    fn blocker(&self) -> Option<Blocker> {
+        let Some(failed_put) = &self.failed_put else { return self.exit_stage.blocker() };
+        match failed_put.why.reason {
+            Reason::DiskFull => None,
+            Reason::NoDeadLetterQueue => Some(Blocker::DeadLetterQueue),
+            _ => Some(Blocker::Destination(failed_put.destination.clone())),
         }
     }
 

@@ -8,6 +8,7 @@ mod rejects;
 
 pub use flow_control::max_in_transit;
 
+use crate::Blocker;
 use crate::delay::Delay;
 use crate::end::End;
 use crate::exit_stage::{MessageExitStage, Processed};
@@ -540,6 +541,10 @@ impl End for Sender {
     fn delay(&self) -> Option<Delay> {
         let slow_after = self.terms.heartbeat;
         self.rejects.delay(slow_after).or_else(|| self.exit_stage.delay(slow_after))
+    }
+
+    fn blocker(&self) -> Option<Blocker> {
+        self.rejects.is_stuck().then_some(Blocker::DeadLetterQueue).or(self.exit_stage.blocker())
     }
 
     fn skip(&mut self, operator: &str) -> bool {

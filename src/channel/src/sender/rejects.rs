@@ -119,10 +119,15 @@ impl Rejects {
 
     /// Gives up on the first reject if its move has failed. Returns whether a skip is pending.
     pub fn skip(&mut self, operator: &str) -> bool {
-        if matches!(self.state, State::Stuck { .. } | State::Moving { failure: Some(_), .. }) {
+        if self.is_stuck() {
             self.skipped_by = Some(operator.into());
         }
         self.skipped_by.is_some()
+    }
+
+    /// Whether the dead-letter queue has refused the first of the rejects.
+    pub fn is_stuck(&self) -> bool {
+        matches!(self.state, State::Stuck { .. } | State::Moving { failure: Some(_), .. })
     }
 
     fn request_move(

@@ -5,6 +5,7 @@
 
 use super::{Client, Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use tokio::sync::mpsc;
 use xmitq_client::link::Pending;
 use xmitq_core::wire::command::{
@@ -88,6 +89,15 @@ impl Putter {
         if self.options.atomic || has_room { true } else { self.flush() }
     }
 
+    /// Sets the expiry and the delay of the messages that follow. Returns what [`Putter::put`] does.
+    pub fn set_times(&mut self, expiry: Option<Duration>, delay: Option<Duration>) -> bool {
+        let is_same = (expiry, delay) == (self.options.expiry, self.options.delay);
+        let is_open = is_same || self.batch.is_empty() || self.flush();
+        self.options.expiry = expiry;
+        self.options.delay = delay;
+        is_open
+    }
+
     /// Sends the batch. Even an empty batch makes the agent check the queue's name.
     pub fn flush(&mut self) -> bool {
         let mut batch = std::mem::take(&mut self.batch);
@@ -126,8 +136,8 @@ impl Drop for Putter {
 
 impl Receipts {
     /// Waits for the end of the stream, and returns the totals. `progress` is called with the
-    /// number of messages stored so far.
-    pub fn count(self, mut progress: impl FnMut(u64)) -> std::result::Result<Stored, PutError> {
+    /// outcome of each batch.
+    pub fn count(self, mut progress: impl FnMut(&Stored)) -> std::result::Result<Stored, PutError> {
         let Self { mut sent, client } = self;
         let mut total = Stored::default();
         client.block_on(async |client| {
@@ -139,10 +149,14 @@ impl Receipts {
                 };
                 let Some(next) = next else { return Ok(total) };
                 match await_reply(next).await {
-                    Ok(stored) => total.add(stored),
+                    Ok(stored) => {
+                        progress(&stored);
+                        total.add(stored);
+                        // A stream may have any number of repeats, so only one id is kept.
+                        total.first_ids.truncate(1);
+                    }
                     Err(failure) => break failure,
                 }
-                progress(total.count);
                 if let Some(refusal) = total.refusal.take() {
                     break (Error::refused(refusal), 0);
                 }

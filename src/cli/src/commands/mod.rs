@@ -14,7 +14,7 @@ mod setup;
 
 use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Outcome, cannot};
-use admin::{channel, cluster, dlq, queue, route, status};
+use admin::{channel, cluster, connections, dlq, queue, route, status, trace};
 use agent::{backup, check, reload, run, store};
 use clap::{CommandFactory, Parser, Subcommand};
 use evaluate::{bench, demo};
@@ -89,15 +89,19 @@ enum Command {
     /// Suspend, resume, drain or remove a member of the cluster
     #[command(subcommand)]
     Cluster(cluster::ClusterCommand),
-    /// Move or delete a queue's messages, or inhibit puts and gets
+    /// Move, delete, export or import a queue's messages, or inhibit puts and gets
     #[command(subcommand)]
     Queue(queue::QueueCommand),
     /// List, replay or discard dead letters
     #[command(subcommand)]
     Dlq(dlq::DlqCommand),
-    /// Trace the route that a message would take through the agents, and show where it would stop
+    /// Show what has happened to a message on each agent, and where it is now
+    Trace(trace::TraceArgs),
+    /// List the clients that are connected and what they hold, or close a connection
+    Connections(connections::ConnectionsArgs),
+    /// Show the route that a message would take through the agents, and where it would stop
     Route {
-        /// The destination to trace: QUEUE or QUEUE@AGENT
+        /// The destination: QUEUE or QUEUE@AGENT
         queue: Address,
         /// Print each step as a JSON object, one per line
         #[arg(long)]
@@ -206,6 +210,8 @@ impl Command {
             Self::Cluster(command) => cluster::run(agent, command),
             Self::Queue(command) => queue::run(agent, command),
             Self::Dlq(command) => dlq::run(agent, command),
+            Self::Trace(args) => trace::run(agent, args),
+            Self::Connections(args) => connections::run(agent, args),
             Self::Route { queue, json } => route::run(agent, queue, json),
             Self::Backup { dir } => backup::run(agent, &dir),
             Self::Store(command) => store::run(agent, command),

@@ -109,6 +109,11 @@ impl Access {
         self.by_user.contains_key(user)
     }
 
+    /// Whether the user may browse at least one queue.
+    pub fn may_browse_any(&self, user: &str) -> bool {
+        self.by_user.get(user).is_some_and(|grants| grants.get.len() + grants.browse.len() > 0)
+    }
+
     pub fn password(&self, user: &str) -> Option<&PasswordHash> {
         self.by_user.get(user)?.password.as_ref()
     }

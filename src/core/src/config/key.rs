@@ -51,6 +51,7 @@ keys! {
         DEFAULT_TRANSMISSION_QUEUE = "default_transmission_queue",
         MAX_HOPS = "max_hops",
         DEDUPE_WINDOW = "dedupe_window",
+        HISTORY = "history",
         TLS = "tls",
         QUEUE = "queue",
         CHANNEL = "channel",
@@ -285,9 +286,10 @@ keys! {
         MAX_CONNECTIONS,
         IDLE_TIMEOUT = "idle_timeout",
     ];
-    HTTP_ONLY_KEYS: [HOSTS = "hosts"];
+    HTTP_ONLY_KEYS: [HOSTS = "hosts", SESSION_TIMEOUT = "session_timeout"];
 
     /// `[store]`.
+    HISTORY_KEYS: [KEEP = "keep", MAX_SIZE = "max_size"];
     STORE_KEYS: [
         CREATE = "create",
         POSTGRES = "postgres",

@@ -57,6 +57,8 @@ pub struct ListenerDef {
     pub idle_timeout: Duration,
     /// The host names by which anonymous clients may reach `[http]` without TLS, in lower case.
     pub hosts: Vec<String>,
+    /// How long a session of the console lasts. Only `[http]` has sessions.
+    pub session_timeout: Duration,
 }
 
 /// The files of `tls` are not compared here. The agent compares their contents once it has loaded
@@ -72,6 +74,7 @@ impl PartialEq for ListenerDef {
             max_connections,
             idle_timeout,
             hosts,
+            session_timeout,
         } = self;
         *listen == other.listen
             && tls.is_some() == other.tls.is_some()
@@ -80,6 +83,7 @@ impl PartialEq for ListenerDef {
             && *max_connections == other.max_connections
             && *idle_timeout == other.idle_timeout
             && *hosts == other.hosts
+            && *session_timeout == other.session_timeout
     }
 }
 
@@ -162,9 +166,12 @@ impl ListenerDef {
                 "`hosts` applies only to a listener that has both `anonymous` and `tls = false`";
             return Err(table.error_at(key::HOSTS, problem, "remove `hosts`"));
         }
+        let session_timeout = |item: &Item| item.duration(Duration::from_secs(1)..=super::DAY * 30);
+        let session_timeout = table.optional(key::SESSION_TIMEOUT, session_timeout)?;
         Ok(Self {
             protocol,
             hosts,
+            session_timeout: session_timeout.unwrap_or(Duration::from_secs(8 * 3600)),
             listen,
             tls,
             anonymous,

@@ -5,8 +5,8 @@ use super::key;
 use super::queue::read_definable_name;
 use super::table::{Item, Table};
 use super::{
-    Access, ChannelDef, ClusterDef, ConfigError, DAY, MAX_CLUSTER_QUEUES, QueueDef, QueueKind,
-    TopicDefs,
+    Access, ChannelDef, ClusterDef, ConfigError, DAY, HistoryDef, MAX_CLUSTER_QUEUES, QueueDef,
+    QueueKind, TopicDefs,
 };
 use crate::message::text::nearest;
 use crate::message::{Address, MAX_BODY, Name};
@@ -36,6 +36,8 @@ pub struct Queues {
     pub max_hops: u32,
     /// How long a dedupe key outlasts its message.
     pub dedupe_window: Duration,
+    /// This is `None` if no history is kept.
+    pub history: Option<HistoryDef>,
     pub access: Access,
     pub topics: TopicDefs,
     pub cluster: Option<ClusterDef>,
@@ -99,6 +101,7 @@ impl Queues {
             default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
             max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,
             dedupe_window: root.optional(key::DEDUPE_WINDOW, window)?.unwrap_or(DAY),
+            history: HistoryDef::read(root)?,
             access,
             topics: TopicDefs::default(),
             cluster,

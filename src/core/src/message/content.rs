@@ -1,6 +1,7 @@
 //! Holds the part of a message that each hop forwards byte for byte.
 
 use super::fields::{self, Field, Malformed, WriteFields};
+use super::headers::tag;
 use super::{Encoding, Headers, Lane, Reason, Refusal, text};
 use bytes::Bytes;
 use std::ops::Range;
@@ -138,6 +139,20 @@ impl Content {
 
     pub fn correlation_tag(&self) -> Option<u32> {
         self.correlation
+    }
+
+    /// Returns the id as its type byte and its data, without decoding the other headers.
+    pub fn encoded_id(&self) -> Option<&[u8]> {
+        self.header_field(tag::ID)
+    }
+
+    /// Returns the correlation id in the same way as [`Content::encoded_id`].
+    pub fn encoded_correlation_id(&self) -> Option<&[u8]> {
+        self.correlation.and_then(|_| self.header_field(tag::CORRELATION_ID))
+    }
+
+    fn header_field(&self, tag: u64) -> Option<&[u8]> {
+        Some(fields::read(&self.encoded).flatten().find(|field| field.tag == tag)?.data)
     }
 
     pub fn has_group(&self) -> bool {

@@ -33,6 +33,11 @@ impl DedupeKey {
     pub fn for_line(&self, number: u64) -> Result<Self, InvalidDedupeKey> {
         format!("{}\0{number}", self.0).parse()
     }
+
+    /// The key of one line of `queue import`. The zero byte sets it apart in the same way.
+    pub fn for_import(key: &str) -> Result<Self, InvalidDedupeKey> {
+        format!("\0import {key}").parse()
+    }
 }
 
 impl FromStr for DedupeKey {

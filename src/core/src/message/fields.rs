@@ -27,15 +27,19 @@ pub enum Malformed {
 pub trait WriteFields {
     fn append(&mut self, bytes: &[u8]);
 
+    /// Writes a number below 2^63 in LEB128.
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.append(&[value as u8 | 0x80]);
+            value >>= 7;
+        }
+        self.append(&[value as u8]);
+    }
+
     /// Starts a field whose `len` bytes the caller appends.
     fn open_field(&mut self, tag: u64, len: usize) {
-        for mut value in [tag, len as u64] {
-            while value >= 0x80 {
-                self.append(&[value as u8 | 0x80]);
-                value >>= 7;
-            }
-            self.append(&[value as u8]);
-        }
+        self.varint(tag);
+        self.varint(len as u64);
     }
 
     fn field(&mut self, tag: u64, data: impl AsRef<[u8]>) {
@@ -104,24 +108,25 @@ pub struct Fields<'a> {
     rest: &'a [u8],
 }
 
+/// Reads what [`WriteFields::varint`] has written, and moves past it.
+#[inline(always)]
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..63).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
 impl<'a> Fields<'a> {
     #[inline(always)]
-    fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..63).step_by(7) {
-            let byte = *self.rest.split_off_first()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
-    }
-
-    #[inline(always)]
     fn take(&mut self) -> Option<Field<'a>> {
-        let tag = self.varint()?;
-        let len = usize::try_from(self.varint()?).ok()?;
+        let tag = take_varint(&mut self.rest)?;
+        let len = usize::try_from(take_varint(&mut self.rest)?).ok()?;
         Some(Field { tag, data: self.rest.split_off(..len)?, source: self.source })
     }
 }

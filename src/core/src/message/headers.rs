@@ -1,10 +1,10 @@
 //! Defines and encodes everything in a message's content but the body.
 
-use super::fields::{Field, Malformed, Record, Unknown, WriteFields};
+use super::fields::{self, Field, Malformed, Record, Unknown, WriteFields};
 use super::{Address, Id, Lane, Topic, Value};
 use bytes::Bytes;
 
-mod tag {
+pub(super) mod tag {
     pub const ID: u64 = 2;
     pub const CORRELATION_ID: u64 = 3;
     pub const PRIORITY: u64 = 4;
@@ -223,6 +223,23 @@ impl Headers {
         out.optional_number(tag::CREATED, self.created);
         out.optional(tag::AMQP, self.amqp.as_ref());
         self.unknown.write(out);
+    }
+
+    /// Encodes the headers that only the agent can interpret: what AMQP needs, and those of later
+    /// versions.
+    pub(super) fn encode_opaque(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        out.optional(tag::AMQP, self.amqp.as_ref());
+        self.unknown.write(&mut out);
+        out
+    }
+
+    /// Adds the headers that [`Headers::encode_opaque`] has encoded.
+    pub(super) fn read_opaque(&mut self, encoded: &Bytes) -> Result<(), Malformed> {
+        fields::read(encoded).try_for_each(|field| match field? {
+            field if field.tag >= tag::AMQP => self.read(&field),
+            field => Err(field.invalid()),
+        })
     }
 
     /// Fails where [`Headers::read`] would, but does not keep the fields that every message has.

@@ -99,3 +99,19 @@ pub(super) use serde_as_text;
 pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
+
+/// Has serde write a time in milliseconds since 1970 as [`timestamp`] does, and read it back.
+pub mod as_timestamp {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use std::time::UNIX_EPOCH;
+
+    pub fn serialize<S: Serializer>(ms: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&super::timestamp(*ms))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let time = humantime::parse_rfc3339(&text).map_err(D::Error::custom)?;
+        Ok(time.duration_since(UNIX_EPOCH).map_err(D::Error::custom)?.as_millis() as u64)
+    }
+}

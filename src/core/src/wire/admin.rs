@@ -3,12 +3,16 @@
 //! They travel as JSON, so the names of the fields and variants are part of the protocol.
 
 use super::RouteStep;
+use super::command::Delivery;
+use super::connections::ConnectionStatus;
 use super::files::{FileRequest, FileResponse};
 use super::inquiry::{Inquiry, InquiryResponse};
 use super::notice::MemberState;
 use super::status::{Reloaded, Status};
+use super::trace::{Trace, TraceQuery};
+use crate::message::json::to_text;
 use crate::message::text::joined;
-use crate::message::{Address, Message, Name, Reason, Refusal, Selector, TopicPattern};
+use crate::message::{Address, Name, Reason, Refusal, Selector, TopicPattern};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -35,6 +39,11 @@ pub enum AdminRequest {
     Repair(Repair),
     /// Traces the route that a message to this address would take.
     Route(Address),
+    /// Asks what has happened to some messages.
+    Trace(TraceQuery),
+    Connections,
+    /// Disconnects the client that has this id in the list of connections.
+    CloseConnection(u64),
     /// Writes a backup of the store. The path must be absolute.
     Backup(OsString),
     /// Deletes a subscription. With `force`, it does so even if the subscription has a consumer.
@@ -58,11 +67,13 @@ impl AdminRequest {
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::Status | Self::Route(_) | Self::Inquire(_) => true,
+            Self::Trace(_) | Self::Connections => true,
             Self::File(FileRequest::List | FileRequest::Progress { .. }) => true,
             Self::Reload { .. }
             | Self::Channel { .. }
             | Self::Inhibit { .. }
             | Self::Repair(_)
+            | Self::CloseConnection(_)
             | Self::Backup(_)
             | Self::Unsubscribe { .. }
             | Self::DeleteRetained(_)
@@ -82,6 +93,9 @@ impl AdminRequest {
             | Self::Inhibit { .. }
             | Self::Repair(_)
             | Self::Route(_)
+            | Self::Trace(_)
+            | Self::Connections
+            | Self::CloseConnection(_)
             | Self::Backup(_)
             | Self::Inquire(_)
             | Self::File(_)
@@ -101,6 +115,8 @@ pub enum AdminResponse {
     Operated(Vec<Result<Option<String>, Refusal>>),
     Repaired(Repaired),
     Route(Vec<RouteStep>),
+    Trace(Trace),
+    Connections(Vec<ConnectionStatus>),
     #[serde(rename = "Facts")]
     Inquiry(Box<InquiryResponse>),
     File(FileResponse),
@@ -166,16 +182,29 @@ pub struct Selection {
     pub ids: Vec<String>,
     pub reasons: Vec<Reason>,
     pub selector: Option<Selector>,
+    /// Where the messages were going, as `QUEUE@AGENT`. An empty text stands for no destination.
+    #[serde(default)]
+    pub destinations: Vec<String>,
+    /// The `n` of each message, which tells apart messages that have the same id.
+    #[serde(default)]
+    pub positions: Vec<u64>,
+    /// Leaves out the messages that came after an earlier count, as [`Repaired::through`] gives it.
+    #[serde(default)]
+    pub through: Option<u64>,
 }
 
 impl Selection {
-    pub fn matches(&self, message: &Message) -> bool {
+    pub fn matches(&self, Delivery { n, message, .. }: &Delivery) -> bool {
         let reason = message.envelope.dead_letter.as_ref().map(|dead| &dead.why.reason);
         let has_id =
             || message.content.headers().id.is_some_and(|id| self.ids.contains(&id.to_string()));
         let matches_selector =
             |selector: &Selector| selector.matches(&message.envelope, &message.content.headers());
+        let destination = || to_text(&message.envelope.destination).unwrap_or_default();
         (self.reasons.is_empty() || reason.is_some_and(|reason| self.reasons.contains(reason)))
+            && (self.destinations.is_empty() || self.destinations.contains(&destination()))
+            && (self.positions.is_empty() || self.positions.contains(n))
+            && self.through.is_none_or(|through| *n <= through)
             && (self.ids.is_empty() || has_id())
             && self.selector.as_ref().is_none_or(matches_selector)
     }
@@ -191,4 +220,7 @@ pub struct Repaired {
     pub left: BTreeMap<Reason, (u64, String)>,
     /// The requested ids that no message has.
     pub missing: Vec<String>,
+    /// Only messages up to this number were looked at. Later ones have a higher number.
+    #[serde(default)]
+    pub through: u64,
 }

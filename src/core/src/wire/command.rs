@@ -215,6 +215,9 @@ pub struct PutOptions {
     /// No consumer gets the messages until this time has passed.
     pub delay: Option<Duration>,
     pub context: ContextChoice,
+    /// The user who makes the put, for the history. A message's context may name another.
+    #[serde(skip)]
+    pub user: Option<String>,
     /// The names by which the publisher is known, for subscriptions that ignore their own
     /// publications.
     #[serde(skip)]
@@ -233,6 +236,9 @@ pub enum ContextChoice {
     None,
     /// It is taken from the content that the client sends.
     Set(ContextPart),
+    /// The messages have been exported. They keep their whole context, and the topic and the
+    /// address that they were first sent to.
+    Import,
     /// It is taken from a message that the same user has leased, on any connection.
     Pass {
         part: ContextPart,

@@ -1,7 +1,7 @@
 //! Defines and encodes the frames that the two ends of a channel exchange.
 
 use super::{
-    Begin, Chunks, CloseKind, CloseReason, MAX_SEGMENT, Partial, Probe, RawFrame, RouteStep,
+    Begin, Chunks, CloseKind, CloseReason, MAX_SEGMENT, Partial, Probe, ProbeReply, RawFrame,
     TrafficLimits, read_json, write_json,
 };
 use crate::message::fields::{self, Malformed, Record, WriteFields};
@@ -73,7 +73,7 @@ pub enum Frame {
     Close(CloseReason),
     /// Either end may send a probe. The `Trace` with the same id is the response.
     Probe(u64, Box<Probe>),
-    Trace(u64, Vec<RouteStep>),
+    Trace(u64, ProbeReply),
     /// The receiving end says how much of the agreed window to use from now on.
     Window(Window),
     Clock(ClockReading),
@@ -276,8 +276,8 @@ impl Frame {
                 write_json(probe, out);
                 out.number(2, *id);
             }),
-            Self::Trace(id, steps) => chunks.frame(TRACE, |out| {
-                write_json(steps, out);
+            Self::Trace(id, reply) => chunks.frame(TRACE, |out| {
+                write_json(reply, out);
                 out.number(2, *id);
             }),
             Self::Window(window) => chunks.frame(WINDOW, |out| {

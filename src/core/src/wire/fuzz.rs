@@ -201,6 +201,7 @@ pub fn frames() -> Vec<(Frame, String)> {
         user: Some("u".into()),
         trail: vec![(name("A"), to())],
         file_from: Some(name("A")),
+        history: None,
     };
     let stop = Some(Reason::TooBig.because("d"));
     let step = RouteStep {
@@ -294,7 +295,7 @@ pub fn frames() -> Vec<(Frame, String)> {
             with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]],"file_from":"A"}"#),
         ),
         (
-            Frame::Trace(7, vec![step]),
+            Frame::Trace(7, super::ProbeReply::Route(vec![step])),
             with_json(
                 15,
                 r#"[{"hop":1,"manager":"B","destination":"Q@B","queue":"Q","channel":null,"stop":{"reason":"too_big","detail":"d"}}]"#,

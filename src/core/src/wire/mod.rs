@@ -4,6 +4,7 @@
 pub mod admin;
 mod close;
 pub mod command;
+pub mod connections;
 pub mod files;
 mod frame;
 #[cfg(any(test, feature = "testing"))]
@@ -17,13 +18,14 @@ mod reply;
 pub mod segment;
 pub mod status;
 mod stream;
+pub mod trace;
 mod traffic;
 
 pub use close::{CloseKind, CloseReason};
 pub use frame::{ClockReading, Frame, Mark, Marks, ResyncRequest, Transfer, Window};
 pub use hello::{Hello, VERSION};
 pub use parts::{Begin, MAX_PARTIALS, Partial};
-pub use probe::{Probe, RouteStep};
+pub use probe::{Probe, ProbeReply, RouteStep};
 pub use stream::{Chunks, FrameReader, RawFrame};
 pub use traffic::{Hold, MIN_RATE, TrafficLimits};
 

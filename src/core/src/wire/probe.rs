@@ -1,5 +1,7 @@
-//! The questions that agents put to each other for `ping` and `route`. They move no message.
+//! The questions that agents put to each other for `ping`, `route` and `trace`. They move no
+//! message.
 
+use super::trace::{PartnerQuery, Stretch};
 use crate::message::{Address, Name, Refusal};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,20 @@ pub struct Probe {
     /// also checks that it receives files on the queue, and that its receipts would get back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_from: Option<Name>,
+    /// Asks what has become of earlier messages instead. Version 0.1.0 ignores
+    /// this, and replies with no steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<PartnerQuery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ProbeReply {
+    Route(Vec<RouteStep>),
+    /// There is one stretch for each crossing of the query.
+    History {
+        stretches: Vec<Stretch>,
+    },
 }
 
 /// What one agent would do with a message. `route --json` prints these names.

@@ -43,8 +43,9 @@ pub struct Stored {
     pub count: u64,
     /// How many of those had been stored before, as their dedupe keys show.
     pub repeated: u64,
-    /// The id under which the last of those repeats was first stored, if the agent knows it.
-    pub first_id: Option<Id>,
+    /// For each of those repeats, its index in the put and the id under which it was first stored,
+    /// if the agent knows that.
+    pub first_ids: Vec<(u64, Option<Id>)>,
     /// How many publications no subscription matched.
     pub unmatched: u64,
     /// Why the next message was not stored.
@@ -52,11 +53,17 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// For a put of one message that was a repeat, returns the id under which it was first stored.
+    pub fn first_id(&self) -> Option<&Id> {
+        self.first_ids.first()?.1.as_ref()
+    }
+
     /// Adds the outcome of a later put. The first refusal is the one that is kept.
     pub fn add(&mut self, later: Self) {
+        let first_ids = later.first_ids.into_iter().map(|(index, id)| (self.count + index, id));
+        self.first_ids.extend(first_ids);
         self.count += later.count;
         self.repeated += later.repeated;
-        self.first_id = later.first_id.or(self.first_id.take());
         self.unmatched += later.unmatched;
         self.refusal = self.refusal.take().or(later.refusal);
     }
@@ -83,8 +90,13 @@ impl Reply {
                 out.number(3, stored.count);
                 out.nonzero(4, stored.repeated);
                 out.nonzero(6, stored.unmatched);
-                if let Some(id) = &stored.first_id {
-                    id.write(7, out);
+                for (index, id) in &stored.first_ids {
+                    out.nested(8, |repeat| {
+                        repeat.nonzero(1, *index);
+                        if let Some(id) = id {
+                            id.write(2, repeat);
+                        }
+                    });
                 }
             }),
             Self::Delivery(delivery) => {
@@ -118,7 +130,9 @@ impl Reply {
             STORED => Self::Stored(Stored {
                 count: frame.number(3)?,
                 repeated: frame.number(4)?,
-                first_id: frame.get(7).map(Id::read).transpose()?,
+                first_ids: frame.list(8, |repeat| {
+                    Ok((repeat.number(1)?, repeat.get(2).map(Id::read).transpose()?))
+                })?,
                 unmatched: frame.number(6)?,
                 refusal: read_refusal(&frame)?,
             }),

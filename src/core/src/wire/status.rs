@@ -205,6 +205,8 @@ pub struct ChannelStatus {
     pub next_retry_s: Option<f64>,
     /// Why the channel is not transferring messages. Null if the channel is healthy.
     pub reason: Option<String>,
+    /// The message at this end that holds the channel up, or null.
+    pub blocker: Option<BlockerStatus>,
     /// The large message that is crossing in parts, or null. If there are several, this is the most
     /// urgent.
     #[serde(default)]
@@ -240,6 +242,15 @@ pub struct ChannelStatus {
     /// The exits that are loaded for the channel. If the channel is not connected, these are the
     /// exits that its next connection will use.
     pub exits: Vec<ExitStatus>,
+}
+
+/// A message that holds up a channel. `channel skip` on this agent makes it a dead letter.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Blocker))]
+pub struct BlockerStatus {
+    /// The queues of this agent that the message is waiting for. It is empty if an exit holds the
+    /// message.
+    pub queues: Vec<String>,
 }
 
 /// The progress of a large message.

@@ -109,7 +109,7 @@ async fn find_obstacle(
     heard: Instant,
 ) -> Option<Refusal> {
     let file_from = Some(agent.name.clone());
-    let probe = Probe { to: Some(to), user: Some(user), file_from, trail: Vec::new() };
+    let probe = Probe { to: Some(to), user: Some(user), file_from, ..Probe::default() };
     let steps = trace(agent, probe, None).await;
     if let Some((step, stop)) = steps.iter().find_map(|step| Some((step, step.stop.as_ref()?))) {
         let names_place =

@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use xmitq_amqp_protocol::{
     AmqpError, Completion, CompletionSink, Connection, ConnectionError, Open, amqp_error,
 };
+use xmitq_core::message::Refusal;
 use xmitq_core::message::text::duration;
 use xmitq_manager::Checked;
 use xmitq_net::transport::{LINGER, linger};
@@ -52,8 +53,9 @@ pub async fn serve(agent: Arc<Agent>, connections: Arc<ConnectionLimiter>, clien
         "{who} has connected with the container id {:.100}",
         open.container_id
     ));
-    let host = AgentHost { agent: agent.clone(), connections: connections.clone(), principal };
     let session = agent.store.session();
+    let listing = agent.clients.add(&principal, Some(security.from), session.id());
+    let host = AgentHost { agent: agent.clone(), connections: connections.clone(), principal };
     let meter = agent.client_memory().meter(format!("the AMQP client of {who}"));
     let sink = charging_sink(&session, meter.clone());
     let stream = MeteredStream::new(stream, meter.clone());
@@ -73,12 +75,13 @@ pub async fn serve(agent: Arc<Agent>, connections: Arc<ConnectionLimiter>, clien
         is_socket_broken: false,
     };
     let (mut reader, mut writer) = tokio::io::split(stream);
-    driver.run(&mut reader, &mut writer).await;
+    driver.run(&mut reader, &mut writer, listing.closed_by_operator()).await;
 
     // The `close` is written last. So a client that has seen it, and connects again, finds its
     // messages back on their queues and its container id free.
     let ConnectionDriver { mut connection, session, meter, outgoing, .. } = driver;
     drop(session);
+    drop(listing);
     agent.store.wait_for_dropped_sessions().await;
     drop(permit);
     drop(container_id);
@@ -131,12 +134,18 @@ impl ConnectionDriver<'_> {
         &mut self,
         reader: &mut ReadHalf<MeteredStream>,
         writer: &mut WriteHalf<MeteredStream>,
+        closed_by_operator: impl Future<Output = Refusal>,
     ) {
         let agent = self.agent;
         let mut reloads = agent.watch_snapshot();
         // A reload may have come during the handshake.
         reloads.mark_changed();
-        let mut stopping = pin!(agent.stopping());
+        let mut stopping = pin!(async {
+            tokio::select! {
+                () = agent.stopping() => format!("agent {} is stopping", agent.name),
+                why = closed_by_operator => why.detail,
+            }
+        });
         let mut is_stopping = false;
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
@@ -154,9 +163,9 @@ impl ConnectionDriver<'_> {
             let wants_write = !self.is_socket_broken && (self.needs_flush || !output.is_empty());
             tokio::select! {
                 biased;
-                () = &mut stopping, if !is_stopping => {
+                why = &mut stopping, if !is_stopping => {
                     is_stopping = true;
-                    self.close_without_blame(format!("agent {} is stopping", agent.name));
+                    self.close_without_blame(why);
                 }
                 Ok(()) = reloads.changed() => self.handle_reload(),
                 () = &mut timer => self.handle_timer(),

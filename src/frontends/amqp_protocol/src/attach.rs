@@ -45,7 +45,13 @@ pub struct PendingAttach {
 /// What follows one step of an attach.
 enum Step {
     Ready,
-    Request(Request),
+    Request(Box<Request>),
+}
+
+impl Step {
+    fn request(request: impl Into<Request>) -> Self {
+        Self::Request(Box::new(request.into()))
+    }
 }
 
 impl PendingAttach {
@@ -122,7 +128,7 @@ impl Connection {
             self.open_dynamic_endpoint(attach, node)
         } else {
             let reply = self.requests.sink.attach_reply(AttachProgress::TemporaryQueue);
-            Ok(Step::Request(ClientRequest::MakeTemporary { reply }.into()))
+            Ok(Step::request(ClientRequest::MakeTemporary { reply }))
         }
     }
 
@@ -133,7 +139,7 @@ impl Connection {
         let user = self.host.user().into();
         let reply =
             self.requests.sink.attach_reply(|found| AttachProgress::Subscription(Box::new(found)));
-        Step::Request(ClientRequest::FindSubscription { name, user, reply }.into())
+        Step::request(ClientRequest::FindSubscription { name, user, reply })
     }
 
     fn open_dynamic_endpoint(&mut self, attach: &mut PendingAttach, node: Node) -> Result<Step> {
@@ -150,7 +156,7 @@ impl Connection {
         let target = self.negotiate_target(&mut attach.frame)?;
         let step = if let TargetSpec::Node(Node::Queue(address)) = &target {
             let reply = self.requests.sink.attach_reply(AttachProgress::Routes);
-            Step::Request(OperatorRequest::Trace { to: address.clone(), from: None, reply }.into())
+            Step::request(OperatorRequest::Trace { to: address.clone(), from: None, reply })
         } else {
             Step::Ready
         };
@@ -207,7 +213,7 @@ impl Connection {
             }
         };
         attach.link.endpoint = Endpoint::Sender(sender);
-        Ok(Step::Request(request.into()))
+        Ok(Step::request(request))
     }
 
     fn new_sender(&mut self, frame: &Attach, source: SourceSpec) -> Result<Box<SenderLink>> {
@@ -264,7 +270,7 @@ impl Connection {
     fn take_attach_step(&mut self, attach: Box<PendingAttach>, step: Result<Step>) {
         match step {
             Ok(Step::Request(request)) => {
-                self.requests.push(request);
+                self.requests.push(*request);
                 self.pending_reply = Some(PendingReply::Attach(attach));
             }
             Ok(Step::Ready) => self.accept_attach(*attach),

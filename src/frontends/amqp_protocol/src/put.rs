@@ -62,6 +62,7 @@ impl Connection {
         let mut options = PutOptions {
             expiry: decoded.time_to_live(self.now.wall)?,
             delay: decoded.delay(self.now.wall, self.client.is_qpid_jms)?,
+            user: Some(self.host.principal().user().into()),
             ..node.into()
         };
         if options.topic.is_some() {

@@ -5,20 +5,38 @@ use crate::cross_site;
 use crate::problem::{ApiResult, Problem};
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
-use headers::authorization::Basic;
+use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
+use uuid::Uuid;
 use xmitq_core::config::{ListenerDef, PasswordHash};
 use xmitq_core::message::Reason;
 use xmitq_core::wire::command::Password;
 
-/// Returns the user and, if the request has a password, the hash that the password matched.
-///
-/// A password takes precedence over a certificate, as it does for AMQP.
+pub struct Identity {
+    pub user: String,
+    /// The hash that the password of the request, or of its session, has matched.
+    pub password: Option<PasswordHash>,
+    /// The token of the session that the request belongs to.
+    pub session: Option<Uuid>,
+}
+
+/// A password or a session takes precedence over a certificate, as it does for AMQP.
 pub async fn authenticate(
     headers: &HeaderMap,
-    Connection { agent, security, .. }: &Connection,
+    Connection { agent, security, state, .. }: &Connection,
     listener: &ListenerDef,
-) -> ApiResult<(String, Option<PasswordHash>)> {
+) -> ApiResult<Identity> {
+    let without_password =
+        |user: &String| Identity { user: user.clone(), password: None, session: None };
+    if let Some(bearer) = headers.typed_get::<Authorization<Bearer>>() {
+        // No session has the nil token.
+        let token = bearer.token().parse().unwrap_or_default();
+        let access = &agent.config().queues.access;
+        return match state.sessions.resume(token, access, listener.session_timeout) {
+            Ok((user, hash)) => Ok(Identity { user, password: Some(hash), session: Some(token) }),
+            Err(why) => Err(unauthorized_problem(headers, why)),
+        };
+    }
     if headers.contains_key(AUTHORIZATION) {
         let Some(credentials) = basic_credentials(headers) else {
             let detail = "the Authorization header must use Basic authentication, with a user name \
@@ -28,16 +46,16 @@ pub async fn authenticate(
         let user = credentials.username();
         let password = Password(credentials.password().into());
         return match agent.check_password(security.from, user, password).await {
-            Ok(hash) => Ok((user.into(), Some(hash))),
+            Ok(hash) => Ok(Identity { user: user.into(), password: Some(hash), session: None }),
             Err(refusal) => Err(unauthorized_problem(headers, &refusal.detail)),
         };
     }
     if let Some(user) = &security.certificate_user {
-        return Ok((user.clone(), None));
+        return Ok(without_password(user));
     }
     if let Some(user) = &listener.anonymous {
         cross_site::check_host(headers, listener)?;
-        return Ok((user.clone(), None));
+        return Ok(without_password(user));
     }
     let detail = "authentication is required, because `anonymous` is not set in [http]; send a \
                   user name and a password, or a client certificate";

@@ -60,6 +60,8 @@ pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
     request.state.leases.check_limit(request.principal.user())?;
 
     let mut session = request.agent.store.session();
+    let listing =
+        request.agent.clients.add(&request.principal, Some(request.client_address()), session.id());
     session.ask(|reply| consume::open_reader(&request.principal, READER, source, reply)).await?;
     let limit = Limit { messages: max_messages, bytes: BATCH_BYTES };
     let meter = request.meter().clone();
@@ -67,7 +69,10 @@ pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
         result.map(|deliveries| (meter.charge_for(&deliveries), deliveries))
     });
     session.send(ClientRequest::Get { reader: READER, limit, wait, reply });
-    let (charge, deliveries) = wait_for_messages(&request, &queue, &mut session).await?;
+    let (charge, deliveries) = tokio::select! {
+        messages = wait_for_messages(&request, &queue, &mut session) => messages?,
+        why = listing.closed_by_operator() => return Err(Problem::unavailable(why.detail)),
+    };
     if deliveries.is_empty() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
@@ -77,14 +82,15 @@ pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
 
     let expires = timestamp(wall_clock() + term.as_millis() as u64);
     let message_numbers = message_numbers(&deliveries);
-    let lease = Lease { session, message_numbers, term, holder: request.principal, queue };
+    let lease = Lease { session, listing, message_numbers, term, holder: request.principal, queue };
     let token = lease.start(request.agent, request.state.leases.clone());
     let messages = deliveries
         .into_iter()
         .map(|delivery| SizedMessage::new(delivery.message, delivery.in_doubt, MAX_BODY))
         .collect();
     let leased = LeasedMessages { lease: token.to_string(), expires, messages };
-    Ok(json_response(&leased, &leased.messages, charge))
+    let size = leased.messages.iter().map(SizedMessage::stored_size).sum();
+    Ok(json_response(&leased, size, charge))
 }
 
 pub async fn update_lease(request: ApiRequest) -> ApiResult {

@@ -16,6 +16,7 @@ use xmitq_core::message::Address;
 use xmitq_core::wire::command::{Delivery, TakenFrom};
 use xmitq_manager::{Checked, ClientRequest, Reply, Seen, SessionId};
 use xmitq_runtime::Agent;
+use xmitq_runtime::clients::ClientListing;
 use xmitq_runtime::memory::Charge;
 use xmitq_runtime::store::StoreSession;
 use xmitq_session::Principal;
@@ -61,6 +62,7 @@ pub type LeaseSession = StoreSession<Checked<(Charge, Vec<Delivery>)>>;
 /// The messages of one get, which stay hidden from other consumers while `session` is open.
 pub struct Lease {
     pub session: LeaseSession,
+    pub listing: ClientListing,
     pub message_numbers: Vec<u64>,
     /// How long the lease lasts from its start, and from each renewal.
     pub term: Duration,
@@ -194,6 +196,7 @@ impl Lease {
                 Some(command) = commands.recv() => command,
                 () = tokio::time::sleep_until(deadline) => return false,
                 () = agent.stopping() => break,
+                _ = self.listing.closed_by_operator() => break,
             };
             match action {
                 LeaseAction::Renew => {

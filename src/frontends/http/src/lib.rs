@@ -11,7 +11,6 @@ mod browse;
 mod connection;
 mod cross_site;
 mod get;
-mod history;
 mod leases;
 mod messages;
 mod monitoring;
@@ -22,7 +21,10 @@ mod problem;
 mod put;
 mod request;
 mod router;
+mod samples;
+mod sessions;
 mod state;
+mod trace;
 
 use async_trait::async_trait;
 use axum::Router;
@@ -35,9 +37,9 @@ use xmitq_runtime::{Agent, Service};
 /// Returns the listener for `[http]`, and the service that samples the status for the console.
 pub fn services() -> [Arc<dyn Service>; 2] {
     let frontend = Arc::new(HttpFrontend::default());
-    let history = frontend.state.history.clone();
+    let sampler = frontend.state.sampler.clone();
     let connections = frontend.state.connections.clone();
-    [Arc::new(ListenerService::new(Protocol::Http, connections, frontend)), history]
+    [Arc::new(ListenerService::new(Protocol::Http, connections, frontend)), sampler]
 }
 
 #[derive(Default)]

@@ -2,9 +2,9 @@
 //! the other requests.
 
 use crate::connection::Connection;
-use crate::history::Samples;
 use crate::problem::{ApiResult, Problem};
 use crate::request::ApiRequest;
+use crate::samples::Samples;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
@@ -105,7 +105,7 @@ pub async fn metrics(request: ApiRequest) -> ApiResult {
 pub async fn history(mut request: ApiRequest) -> ApiResult<Json<Samples>> {
     let after = request.params.optional("after", str::parse)?;
     request.params.finish()?;
-    Ok(Json(request.state.history.samples_after(after.unwrap_or(0))))
+    Ok(Json(request.state.sampler.samples_after(after.unwrap_or(0))))
 }
 
 /// Lists where each remote queue and alias leads.

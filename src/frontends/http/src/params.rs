@@ -7,11 +7,14 @@ use crate::problem::{ApiResult, Problem};
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
-use std::fmt::Display;
+use std::convert::Infallible;
+use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::Duration;
 use xmitq_core::message::text::{duration, joined};
-use xmitq_core::message::{Filter, user_input};
+use xmitq_core::message::{Filter, Lane, user_input};
+use xmitq_core::wire::admin::Selection;
 
 pub struct Params {
     path: RawPathParams,
@@ -124,6 +127,15 @@ impl Params {
         })
     }
 
+    /// Reads the parameters that choose dead letters by their reason and their destination.
+    pub fn dead_letter_group(&mut self) -> ApiResult<Selection> {
+        Ok(Selection {
+            reasons: self.repeated("reason", user_input::reason)?,
+            destinations: self.repeated("destination", |text| Ok::<_, Infallible>(text.into()))?,
+            ..Selection::default()
+        })
+    }
+
     /// Fails if the request has a body, or a parameter that the handler has not read.
     pub fn finish(&self) -> ApiResult<()> {
         if self.has_body {
@@ -143,6 +155,31 @@ impl Params {
         };
         let detail = format!("unknown parameter `{name:.100}`; this request accepts {known}");
         Err(Problem::bad_request(detail))
+    }
+}
+
+/// Where a message is on its queue. Clients treat the text as a whole.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub lane: Lane,
+    pub n: u64,
+}
+
+impl Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.lane.index(), self.n)
+    }
+}
+
+impl FromStr for Position {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (lane, n) = text.split_once('-')?;
+            Some(Self { lane: lane.parse::<u64>().ok()?.try_into().ok()?, n: n.parse().ok()? })
+        };
+        parse().ok_or("expected the `position` of a browsed message")
     }
 }
 

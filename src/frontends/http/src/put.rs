@@ -86,6 +86,7 @@ async fn store_message(
     body: Body,
     limit: BodyLimit,
 ) -> ApiResult {
+    options.user = Some(request.principal.user().into());
     let params = &mut request.params;
     options.expiry = params.optional("expiry", user_input::lifetime)?;
     options.delay = params.optional("delay", user_input::duration)?;
@@ -123,7 +124,7 @@ async fn store_message(
     if is_new {
         request.state.connections.traffic.add(&content);
     }
-    let id = if is_new { content.headers().id } else { stored.first_id };
+    let id = if is_new { content.headers().id } else { stored.first_id().cloned() };
     let receipt = Receipt {
         id: id.map(|id| id.to_string()),
         repeated: !is_new,

@@ -1,6 +1,6 @@
 //! An authenticated request, and the checks that handlers make on it.
 
-use crate::authentication::authenticate;
+use crate::authentication::{Identity, authenticate};
 use crate::connection::Connection;
 use crate::cross_site;
 use crate::params::Params;
@@ -9,8 +9,10 @@ use crate::state::HttpState;
 use axum::extract::FromRequestParts;
 use axum::http::header::{CONNECTION, USER_AGENT};
 use axum::http::request::Parts;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use uuid::Uuid;
 use xmitq_admin::Operator;
 use xmitq_core::config::{Permission, Protocol};
 use xmitq_core::message::Reason;
@@ -26,6 +28,9 @@ pub struct ApiRequest {
     pub principal: Principal,
     pub params: Params,
     pub is_anonymous: bool,
+    /// The token of the session that the request belongs to.
+    pub session: Option<Uuid>,
+    pub session_timeout: Duration,
     pub idle_timeout: Duration,
     connection: Arc<Connection>,
 }
@@ -46,7 +51,8 @@ impl FromRequestParts<()> for ApiRequest {
         };
         cross_site::check_origin(parts)?;
 
-        let (user, password) = authenticate(&parts.headers, &connection, listener).await?;
+        let Identity { user, password, session } =
+            authenticate(&parts.headers, &connection, listener).await?;
         let is_anonymous = password.is_none() && connection.security.certificate_user.is_none();
         let user_agent = parts.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
         let program = format!("{:.100}", user_agent.unwrap_or("http"));
@@ -67,6 +73,8 @@ impl FromRequestParts<()> for ApiRequest {
             principal,
             params: Params::from_request(parts).await?,
             is_anonymous,
+            session,
+            session_timeout: listener.session_timeout,
             idle_timeout: listener.idle_timeout,
             connection,
         })
@@ -76,6 +84,10 @@ impl FromRequestParts<()> for ApiRequest {
 impl ApiRequest {
     pub fn meter(&self) -> &Meter {
         &self.connection.meter
+    }
+
+    pub fn client_address(&self) -> IpAddr {
+        self.connection.security.from
     }
 
     /// Checks a permission against the current configuration.

@@ -1,7 +1,7 @@
 //! Maps each path and method to its handler.
 
 use crate::problem::Problem;
-use crate::{admin, assets, browse, get, monitoring, put};
+use crate::{admin, assets, browse, get, monitoring, put, sessions, trace};
 use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -20,12 +20,17 @@ pub fn api_routes() -> Vec<(&'static str, MethodRouter)> {
         ("/v1/history", get(monitoring::history)),
         ("/v1/routes", get(monitoring::routes)),
         ("/v1/user", get(monitoring::user)),
+        ("/v1/session", post(sessions::sign_in).delete(sessions::sign_out)),
+        ("/v1/trace", get(trace::trace)),
         ("/v1/queues/{queue}/messages", get(browse::queue).post(put::put)),
         ("/v1/queues/{queue}/leases", post(get::create_lease)),
+        ("/v1/queues/{queue}/body", get(browse::download)),
+        ("/v1/queues/{queue}/{action}", post(admin::operate_queue)),
         ("/v1/leases/{lease}/{action}", post(get::update_lease)),
         ("/v1/topics/{*topic}", post(put::publish)),
         ("/v1/channels/{channel}/{action}", post(admin::operate_channel)),
         ("/v1/dead-letters", get(browse::dead_letters)),
+        ("/v1/dead-letters/groups", get(browse::dead_letter_groups)),
         ("/v1/dead-letters/{action}", post(admin::repair_dead_letters)),
     ]
 }

@@ -1,7 +1,8 @@
 //! The state that all HTTP connections share.
 
-use crate::history::History;
 use crate::leases::Leases;
+use crate::samples::Sampler;
+use crate::sessions::Sessions;
 use std::sync::Arc;
 use xmitq_runtime::listener::ConnectionLimiter;
 
@@ -9,5 +10,6 @@ use xmitq_runtime::listener::ConnectionLimiter;
 pub struct HttpState {
     pub connections: Arc<ConnectionLimiter>,
     pub leases: Arc<Leases>,
-    pub history: Arc<History>,
+    pub sessions: Sessions,
+    pub sampler: Arc<Sampler>,
 }

@@ -86,8 +86,9 @@ impl ClientChannelHandler for RemoteClients {
 
         let who = format!("user {:.100} from {}", principal.user(), peer.address.ip());
         channel.log(&format!("{who} has connected"));
+        let from = Some(peer.address.ip());
         let connection =
-            Connection::new(agent.clone(), principal, commands, channel.traffic.clone());
+            Connection::new(agent.clone(), principal, from, commands, channel.traffic.clone());
         let serve = async move {
             connection.serve(permit.revoked()).await;
             drop(permit);

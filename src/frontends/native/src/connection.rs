@@ -3,16 +3,18 @@
 use crate::command_stream::CommandStream;
 use crate::puts::{self, PutBuffer};
 use crate::readers::Readers;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use xmitq_core::config::Permission;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::admin::AdminRequest;
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::{
     BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, NewMessage, PutOptions,
     ReadFrom, Reply,
 };
 use xmitq_manager::{Checked, ClientRequest, follow_on_refusal};
+use xmitq_runtime::clients::ClientListing;
 use xmitq_runtime::memory::Charge;
 use xmitq_runtime::store::StoreSession;
 use xmitq_runtime::{Agent, TrafficCounter};
@@ -22,12 +24,17 @@ use xmitq_store::Limit;
 /// A client is not read while this many of its requests wait for the store.
 const MAX_UNANSWERED: usize = 1024;
 
+/// When an operator closes a connection, a client that has stopped reading gets this long to learn
+/// why.
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
+
 pub struct Connection {
     agent: Arc<Agent>,
     principal: Principal,
     traffic: Arc<TrafficCounter>,
     /// This is dropped before `stream`, so a client that sees the close finds its session over.
     session: StoreSession<StoreReply>,
+    listing: ClientListing,
     stream: CommandStream,
     /// Each request's note holds the later replies that are ready, but must follow the reply to
     /// that request.
@@ -84,11 +91,14 @@ impl Connection {
     pub fn new(
         agent: Arc<Agent>,
         principal: Principal,
+        from: Option<IpAddr>,
         stream: CommandStream,
         traffic: Arc<TrafficCounter>,
     ) -> Self {
+        let session = agent.store.session();
         Self {
-            session: agent.store.session(),
+            listing: agent.clients.add(&principal, from, session.id()),
+            session,
             agent,
             principal,
             traffic,
@@ -108,16 +118,30 @@ impl Connection {
         Self { descriptor_shortage, ..self }
     }
 
-    /// Replies to the client's hello, and serves it until it leaves, the agent stops, or `revoked`
-    /// returns a reason to close.
-    pub async fn serve(mut self, revoked: impl Future<Output = Refusal>) {
+    /// Replies to the client's hello, and serves it until it leaves, the agent stops, an operator
+    /// closes the connection, or `revoked` returns a reason to close.
+    pub async fn serve(self, revoked: impl Future<Output = Refusal>) {
+        let closed_by_operator = self.listing.closed_by_operator();
+        let cut_off = async {
+            closed_by_operator.await;
+            tokio::time::sleep(CLOSE_GRACE).await;
+        };
+        tokio::select! {
+            () = self.serve_commands(revoked) => {}
+            () = cut_off => {}
+        }
+    }
+
+    async fn serve_commands(mut self, revoked: impl Future<Output = Refusal>) {
         let agent = self.agent.clone();
+        let closed_by_operator = self.listing.closed_by_operator();
         let mut must_close = std::pin::pin!(async {
             tokio::select! {
                 () = agent.stopping() => {
                     Reason::StoreUnavailable.because(format!("agent {} is stopping", agent.name))
                 }
                 why = revoked => why,
+                why = closed_by_operator => why,
             }
         });
         let mut reloads = agent.watch_snapshot();
@@ -188,8 +212,8 @@ impl Connection {
             Command::Content(message) => {
                 return self.put_buffer.add(message).map_err(CommandError::Fatal);
             }
-            Command::Put(options) => return self.put(*options).await,
-            Command::Stage(options) => return self.stage(*options).await,
+            Command::Put(options) => return self.put(self.with_user(*options)).await,
+            Command::Stage(options) => return self.stage(self.with_user(*options)).await,
             Command::Commit(leases) => return self.commit(leases).await,
             Command::Get { reader, max, max_bytes, wait } => {
                 return self.get(reader, max, max_bytes, wait);
@@ -218,6 +242,10 @@ impl Connection {
             }
         };
         self.submit(request, 0).await
+    }
+
+    fn with_user(&self, options: PutOptions) -> PutOptions {
+        PutOptions { user: Some(self.principal.user().into()), ..options }
     }
 
     async fn put(&mut self, options: PutOptions) -> CommandResult {
@@ -296,7 +324,10 @@ impl Connection {
             self.check_store()?;
         }
         match xmitq_admin::handle(&self.agent, &self.principal, request).await {
-            Ok(response) => {
+            Ok(mut response) => {
+                if let AdminResponse::Connections(connections) = &mut response {
+                    connections.retain(|connection| connection.id != self.listing.id);
+                }
                 self.reply(Reply::Admin(response.into()));
                 Ok(())
             }

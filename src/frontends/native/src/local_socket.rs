@@ -89,7 +89,7 @@ async fn serve(
     let mut commands = CommandStream::new(Box::new(stream), meter, None);
     match authenticate(&agent, account, &mut commands).await {
         Ok(principal) => {
-            let connection = Connection::new(agent, principal, commands, Arc::default());
+            let connection = Connection::new(agent, principal, None, commands, Arc::default());
             connection.with_descriptor_shortage(shortage).serve(std::future::pending()).await;
         }
         Err(refusal) => commands.close(refusal).await,

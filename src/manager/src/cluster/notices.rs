@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::{Address, Content, Context, Envelope, Headers, Name, Priority, Reason};
 use xmitq_core::wire::notice::{Advert, MemberState, Notice};
+use xmitq_history::Source;
 
 /// Every member keeps all members in memory, including those that have been removed.
 const MAX_MEMBERS: usize = 2000;
@@ -53,7 +54,7 @@ impl Cluster {
             // A removed repository may have been evicted for a new member, and then has no queue.
             if base.queues.contains(&queue) {
                 base.stage.push_content(&content);
-                base.queues.add(&mut base.stage, &queue, &content, &envelope);
+                base.queues.add(&mut base.stage, &queue, &content, &envelope, Source::AGENT);
             }
         }
     }

@@ -163,8 +163,9 @@ impl Dedupe {
             if !first.is_repeated_by(content) {
                 return Ok(Err(key_reused_refusal()));
             }
+            let index = new.stored.repeated + new.messages.len() as u64;
+            new.stored.first_ids.push((index, first.id().cloned()));
             new.stored.repeated += 1;
-            new.stored.first_id = first.id().cloned();
         }
         Ok(Ok(new))
     }

@@ -17,6 +17,7 @@ macro_rules! router {
 
 mod channels;
 mod clients;
+mod history;
 mod open;
 mod operators;
 mod postponed;
@@ -57,6 +58,7 @@ pub struct Manager {
     cluster: Cluster,
     topics: Topics,
     dedupe: Dedupe,
+    history: xmitq_history::Log,
     readers: Readers,
     senders: Senders,
     receivers: Receivers,
@@ -108,8 +110,9 @@ impl Manager {
 
     /// Commits whatever is staged.
     pub fn flush(&mut self, store: &mut dyn Store) -> Result<()> {
+        let history = self.take_history_changes();
         let last_changes = self.base.queues.take_changes().chain(self.dedupe.take_changes());
-        self.base.stage.commit(store, last_changes)
+        self.base.stage.commit(store, last_changes.chain(history))
     }
 
     /// Makes the last commit of an orderly stop.
@@ -132,6 +135,7 @@ impl Manager {
         }
         self.base.stage.clear_turn_request();
         self.end_timed_out_subscriptions();
+        self.trim_history(store)?;
         if self.must_commit() {
             return Ok(());
         }
@@ -184,6 +188,7 @@ impl Manager {
             self.readers.deadline(),
             self.dedupe.deadline(),
             self.cluster.deadline(),
+            self.history_deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }

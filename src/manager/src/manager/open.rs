@@ -73,6 +73,7 @@ impl Manager {
         let last_n = records::load_counter(store)?;
         let mut ids = Ids::new(random);
         let mut stage = Stage::new(last_n, now);
+        stage.recorder().set_enabled(definitions.history.is_some());
         let (senders, new_run) = Senders::load(store, &mut ids, last_n)?;
         stage.push_synced(new_run);
         Ok(Self {
@@ -87,6 +88,7 @@ impl Manager {
             cluster: Default::default(),
             topics: Topics::load(store)?,
             dedupe: Dedupe::new(now.instant),
+            history: xmitq_history::Log::load(store)?,
             readers: Readers::new(store),
             openings: Openings::new(senders.current_run()),
             senders,

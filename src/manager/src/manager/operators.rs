@@ -57,20 +57,33 @@ impl Manager {
                 let outcome = self.inhibit(queue, which, inhibited);
                 self.base.stage.reply(reply, outcome);
             }
-            OperatorRequest::Repair { queue, fixes, dry_run, reply } => {
+            OperatorRequest::Repair { order, fixes, reply } => {
                 let repair = self.repairs.for_session(session);
                 let router = &mut router!(self);
-                let fixes = repair.apply(store, router, &self.senders, &queue, fixes, dry_run)?;
+                let fixes = repair.apply(store, router, &self.senders, &order, fixes)?;
                 if fixes.is_empty() {
                     self.base.stage.reply(reply, Ok(repair.take_outcomes()));
                 } else {
-                    let rest = OperatorRequest::Repair { queue, fixes, dry_run, reply };
+                    let rest = OperatorRequest::Repair { order, fixes, reply };
                     self.defer_operator(session, rest);
                 }
             }
-            OperatorRequest::Resolve { queue, resolution, reply } => {
-                let resolved = self.senders.resolve(store, &mut self.base, &queue, resolution)?;
+            OperatorRequest::Resolve { queue, resolution, user, reply } => {
+                let resolved =
+                    self.senders.resolve(store, &mut self.base, &queue, resolution, &user)?;
                 self.base.stage.reply(reply, resolved);
+            }
+            OperatorRequest::ReadHistory { after, reply } => {
+                let page = self.read_history(store, after)?;
+                self.base.stage.reply(reply, Ok(page));
+            }
+            OperatorRequest::Locate { messages, reply } => {
+                let presences = self.locate(store, &messages)?;
+                self.base.stage.reply(reply, Ok(presences));
+            }
+            OperatorRequest::Usage { reply } => {
+                let usage = self.readers.usage(|queue| self.topics.name_for_queue(queue));
+                self.base.stage.reply(reply, Ok(usage));
             }
             OperatorRequest::Redefine { definitions, dry_run, reply } => {
                 let outcome = self.redefine(store, *definitions, dry_run)?;

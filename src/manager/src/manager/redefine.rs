@@ -50,6 +50,7 @@ impl Manager {
         self.base.stage.require_commit(true);
         self.flush(store)?;
 
+        self.base.stage.recorder().set_enabled(definitions.history.is_some());
         let old = self.base.catalog.replace_definitions(definitions);
         if self.definitions().dedupe_window != old.dedupe_window {
             self.dedupe.forget_soon(self.base.stage.instant());

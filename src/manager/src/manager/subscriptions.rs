@@ -8,6 +8,7 @@ use xmitq_core::message::text::count;
 use xmitq_core::message::{DynamicQueueKind, Message, Name, Reason};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::command::Subscribe;
+use xmitq_history::{Source, reason};
 use xmitq_store::{Result, Store};
 
 impl Manager {
@@ -87,8 +88,9 @@ impl Manager {
         }
         let queue = self.topics.create(&mut self.base, options, user);
         let targets = targets.unwrap_or_else(|| vec![Target::local(queue.clone())]);
+        let source = Source::AGENT.because(reason::RETAINED);
         for message in retained {
-            router!(self).enqueue(&targets, &message.envelope, &message.content);
+            router!(self).enqueue(&targets, &message.envelope, &message.content, source);
         }
         queue
     }

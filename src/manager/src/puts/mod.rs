@@ -16,6 +16,7 @@ use std::time::Duration;
 use xmitq_core::message::{Envelope, Message, Reason, Refusal, Retention};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
+use xmitq_history::Source;
 use xmitq_store::{Result, Store};
 
 /// Dedupe keys are read for this many messages at a time, so that few are read in vain when the
@@ -107,7 +108,7 @@ impl Putter<'_> {
         for unit in atomic_units(options, messages) {
             let mut plan = Plan::default();
             stored.add(or_refuse!(self.plan_put(&mut plan, options, unit)?));
-            self.router.carry_out(plan);
+            self.router.carry_out(plan, source_of(options));
             if self.router.base.stage.is_full() {
                 break;
             }
@@ -135,7 +136,7 @@ impl Putter<'_> {
             }
             for (content, key) in new.messages {
                 let before = router.base.stage.last_n();
-                router.enqueue(targets, &envelope, content);
+                router.enqueue(targets, &envelope, content, source_of(options));
                 if let Some(key) = key {
                     router.dedupe.remember_key(router.base, key, before, targets, content);
                 }
@@ -184,7 +185,9 @@ impl Putter<'_> {
         }
         self.readers.reject(self.store, &mut self.router, self.session, rejected)?;
         self.readers.acknowledge(self.store, &mut self.router, self.session, leases)?;
-        self.router.carry_out(plan);
+        // All the puts of a transaction come from one connection, and so from one user.
+        let source = puts.first().map_or(Source::AGENT, |(options, _)| source_of(options));
+        self.router.carry_out(plan, source);
         for (options, messages, why) in undelivered {
             self.set_aside(options, messages, &why);
         }
@@ -197,7 +200,7 @@ impl Putter<'_> {
         let envelope = Envelope { destination, ..self.envelope_for(options) };
         for NewMessage { content, .. } in messages {
             let message = Message { envelope: envelope.clone(), content: content.clone() };
-            self.router.set_aside(message, why.clone().into());
+            self.router.set_aside(message, why.clone().into(), source_of(options));
         }
     }
 
@@ -238,6 +241,10 @@ impl Putter<'_> {
             ..Envelope::default()
         }
     }
+}
+
+fn source_of(options: &PutOptions) -> Source<'_> {
+    Source::put(options.user.as_deref())
 }
 
 /// Splits a put into the runs of messages that are stored all together, or not at all.

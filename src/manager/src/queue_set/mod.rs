@@ -20,6 +20,7 @@ use retained::RetainedIndex;
 use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::config::QueueDef;
 use xmitq_core::message::{Content, DynamicQueueKind, Envelope, Lane, Name, QueueId};
+use xmitq_history::{Fate, IdDigest, Source, reason};
 use xmitq_store::{Change, LaneKey, Result, Span, Store};
 
 /// How many entries one turn purges, so that nobody waits for a deep queue to be deleted.
@@ -40,6 +41,16 @@ pub struct QueueSet {
     waiting_for_room: BTreeSet<SessionId>,
     /// What is still to be purged from the store. The last is purged first.
     garbage: Vec<Garbage>,
+}
+
+/// Why a message is removed from its queue. Each removal must say so, or the history would lose
+/// track of the message.
+#[derive(Clone, Copy)]
+pub enum Removal<'a> {
+    /// The message is put again or dropped in the same commit, which records where it came from.
+    Moved,
+    /// The message has ended here. Its id is `None` if the caller has not read the message.
+    Ended(Fate<'a>, Option<IdDigest>),
 }
 
 /// Something that the store still has, and that no open queue counts.
@@ -153,7 +164,12 @@ impl QueueSet {
             self.departures.note(&queue, lane, Span::after(0));
         }
         let occupied = Lane::all().filter(|&lane| queue.lane(lane).depth > 0);
-        self.discard(stage, queue.record(), occupied.collect());
+        let occupied: Vec<_> = occupied.collect();
+        let fate = Fate::Discarded { user: None, reason: Some(reason::QUEUE_DELETED) };
+        for &lane in &occupied {
+            stage.record_all_left((name, lane), Span { after: 0, through: stage.last_n() }, fate);
+        }
+        self.discard(stage, queue.record(), occupied);
         if queue.has_refused_put {
             self.announce_room(stage);
         }
@@ -197,9 +213,16 @@ impl QueueSet {
 
     /// Puts the content that was staged last on an open queue, whatever the queue's limits.
     #[track_caller]
-    pub fn add(&mut self, stage: &mut Stage, name: &Name, content: &Content, envelope: &Envelope) {
+    pub fn add(
+        &mut self,
+        stage: &mut Stage,
+        name: &Name,
+        content: &Content,
+        envelope: &Envelope,
+        source: Source,
+    ) {
         let queue = self.existing_mut(name);
-        let n = stage.push_entry(queue, content, envelope);
+        let n = stage.push_entry(queue, content, envelope, source);
         queue.arrivals += 1;
         let lane = queue.lane_mut(content.lane());
         lane.depth += 1;
@@ -211,7 +234,22 @@ impl QueueSet {
 
     /// Removes one message from an open queue, and holds back every reply until that is committed.
     #[track_caller]
-    pub fn remove(&mut self, stage: &mut Stage, name: &Name, lane: Lane, span: Span) {
+    pub fn remove(
+        &mut self,
+        stage: &mut Stage,
+        name: &Name,
+        lane: Lane,
+        span: Span,
+        removal: Removal,
+    ) {
+        let now = stage.wall();
+        match removal {
+            Removal::Moved => {}
+            Removal::Ended(fate, None) => stage.record_all_left((name, lane), span, fate),
+            Removal::Ended(fate, id) => {
+                stage.recorder().left(now, (name, lane), [(span.through, id)], fate);
+            }
+        }
         let queue = self.remove_lazily(stage, name, lane, span, 1);
         queue.last_removal_batch = Some(stage.batch_number());
         let makes_room = std::mem::take(&mut queue.has_refused_put);
@@ -222,7 +260,8 @@ impl QueueSet {
         }
     }
 
-    /// Removes the `count` messages in a span of an open queue, without making any reply wait.
+    /// Removes the `count` messages in a span of an open queue, without making any reply wait. The
+    /// caller records their fate.
     #[track_caller]
     pub fn remove_lazily(
         &mut self,

@@ -1,11 +1,12 @@
 //! Retained publications: the latest of each topic that was published to be kept. All of them are
 //! on one queue, which this module indexes by topic.
 
-use super::QueueSet;
+use super::{QueueSet, Removal};
 use crate::records;
 use crate::stage::Stage;
 use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::{Content, Envelope, Lane, Name, Retention, Topic, TopicPattern};
+use xmitq_history::{Fate, Source, reason};
 use xmitq_store::{Result, Span, Store};
 
 #[derive(Default)]
@@ -67,10 +68,11 @@ impl QueueSet {
         topic: Topic,
         envelope: Envelope,
         content: &Content,
+        source: Source,
     ) {
         self.delete_retained(stage, &topic.clone().into());
         let envelope = Envelope { retention: Retention::Retained, ..envelope };
-        self.add(stage, &Name::retained(), content, &envelope);
+        self.add(stage, &Name::retained(), content, &envelope, source);
         let n = stage.last_n();
         let lane = content.lane();
         if lane.persistent {
@@ -83,8 +85,9 @@ impl QueueSet {
     pub fn delete_retained(&mut self, stage: &mut Stage, pattern: &TopicPattern) -> u64 {
         let places = self.retained.matching(pattern);
         let queue = Name::retained();
+        let fate = Fate::Discarded { user: None, reason: Some(reason::RETENTION_ENDED) };
         for &(n, lane) in &places {
-            self.remove(stage, &queue, lane, Span::only(n));
+            self.remove(stage, &queue, lane, Span::only(n), Removal::Ended(fate, None));
         }
         places.len() as u64
     }

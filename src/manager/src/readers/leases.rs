@@ -7,7 +7,7 @@ use super::Readers;
 use crate::base::Base;
 use crate::outcome::Checked;
 use crate::queue::{GroupMembership, Item, Queue, ReaderId};
-use crate::queue_set::QueueSet;
+use crate::queue_set::{QueueSet, Removal};
 use crate::request::{Seen, SessionId};
 use crate::router::Router;
 use crate::stage::Stage;
@@ -18,6 +18,7 @@ use xmitq_core::message::{
     Address, Context, DeadLetter, Envelope, Lane, Message, Name, Reason, Refusal,
 };
 use xmitq_core::wire::command::MAX_LEASES;
+use xmitq_history::{Fate, IdDigest, Source};
 use xmitq_store::{Change, Result, Span, Store};
 
 pub struct Lease {
@@ -26,6 +27,7 @@ pub struct Lease {
     /// The CRC-32 of the body, by which a put of the same message is recognised.
     pub body_checksum: u32,
     span: Span,
+    id: Option<IdDigest>,
     envelope: Envelope,
     wants_report: bool,
     reader: ReaderId,
@@ -57,6 +59,7 @@ impl Lease {
             lane: item.lane,
             body_checksum: crc32fast::hash(content.body()),
             span: item.span,
+            id: IdDigest::of(content),
             envelope: envelope.clone(),
             wants_report: envelope.dead_letter.is_none()
                 && Kind::Delivery.excerpt(content.report()).is_some(),
@@ -93,7 +96,12 @@ impl Lease {
 
     /// Sets the message aside if it has reached its queue's `max_deliveries`, and returns whether
     /// it has been moved.
-    fn move_aside_if_poison(&self, store: &mut dyn Store, router: &mut Router) -> Result<bool> {
+    fn move_aside_if_poison(
+        &self,
+        store: &mut dyn Store,
+        router: &mut Router,
+        user: &str,
+    ) -> Result<bool> {
         let max = router.base.queues.get(&self.queue).and_then(|queue| queue.def.max_deliveries);
         let failed = self.envelope.failed_deliveries();
         let Some(max) = max.filter(|&max| u64::from(failed) >= max) else { return Ok(false) };
@@ -102,7 +110,7 @@ impl Lease {
             count(failed, "delivery attempt"),
             self.queue
         ));
-        self.move_aside(store, router, why.into())
+        self.move_aside(store, router, why.into(), user)
     }
 
     /// Makes the message a dead letter. Returns false, and moves nothing, if it cannot be read.
@@ -111,6 +119,7 @@ impl Lease {
         store: &mut dyn Store,
         router: &mut Router,
         dead: DeadLetter,
+        user: &str,
     ) -> Result<bool> {
         let base = &mut *router.base;
         let Some(Message { content, .. }) = self.read(store, &base.queues)? else {
@@ -119,9 +128,9 @@ impl Lease {
         let destination = Some(Address::new(self.queue.clone(), base.catalog.name().clone()));
         let message =
             Message { envelope: Envelope { destination, ..self.envelope.clone() }, content };
-        base.queues.remove(&mut base.stage, &self.queue, self.lane, self.span);
+        base.queues.remove(&mut base.stage, &self.queue, self.lane, self.span, Removal::Moved);
         router.report_exception(&message, &dead);
-        router.set_aside(message, dead);
+        router.set_aside(message, dead, Source::moved(self.n()).by(Some(user)));
         Ok(true)
     }
 }
@@ -170,6 +179,10 @@ impl Readers {
         ))))
     }
 
+    fn user_of(&self, session: SessionId) -> &str {
+        self.sessions.get(&session).map_or("", |consumer| &consumer.user)
+    }
+
     /// Takes those of the leases that the session holds, and ignores any other.
     fn take_leases(
         &mut self,
@@ -203,7 +216,8 @@ impl Readers {
             let Base { queues, stage, .. } = &mut *router.base;
             let Some(queue) = queues.get_mut(&lease.queue) else { continue };
             lease.end(queue, true);
-            queues.remove(stage, &lease.queue, lease.lane, lease.span);
+            let removal = Removal::Ended(Fate::Got { user: self.user_of(session) }, lease.id);
+            queues.remove(stage, &lease.queue, lease.lane, lease.span, removal);
         }
         Ok(())
     }
@@ -227,7 +241,8 @@ impl Readers {
                 Seen::Perhaps => lease.envelope.mark_redelivered(),
                 Seen::Yes => lease.envelope.deliveries = deliveries.saturating_add(1),
             }
-            let is_poison = seen == Seen::Yes && lease.move_aside_if_poison(store, router)?;
+            let is_poison = seen == Seen::Yes
+                && lease.move_aside_if_poison(store, router, self.user_of(session))?;
             let Base { queues, stage, .. } = &mut *router.base;
             let Some(queue) = queues.get_mut(&lease.queue) else { continue };
             lease.end(queue, is_poison);
@@ -290,8 +305,8 @@ impl Readers {
                 continue;
             };
             let dead = Reason::RejectedByConsumer.because(why).into();
-            let is_moved =
-                lease.envelope.dead_letter.is_none() && lease.move_aside(store, router, dead)?;
+            let is_moved = lease.envelope.dead_letter.is_none()
+                && lease.move_aside(store, router, dead, self.user_of(session))?;
             let Some(queue) = router.base.queues.get_mut(&lease.queue) else { continue };
             lease.end(queue, is_moved);
             if !is_moved {

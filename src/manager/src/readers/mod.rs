@@ -7,6 +7,7 @@ mod handouts;
 mod leases;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod waiting;
 
 pub use leases::{Lease, too_many_leases_refusal};

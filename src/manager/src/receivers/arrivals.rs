@@ -10,6 +10,7 @@ use xmitq_core::config::PutAuthority;
 use xmitq_core::message::text::count;
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Reason, report};
 use xmitq_core::routing::Target;
+use xmitq_history::Source;
 
 /// The route of the previous message of a batch. Most messages have the same.
 #[derive(Default)]
@@ -64,6 +65,8 @@ pub fn dispose(
     let content = &message.content;
     let source = &*source.for_message(&message.envelope);
     let author = source.author(content);
+    let arrived =
+        Source::arrival(&source.def.name, &source.def.partner, arrival.transfer.position.n);
     let envelope = local_envelope(&router.base.catalog, source, message, author.as_deref());
     let (why, exits) = match &arrival.disposal {
         Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
@@ -75,10 +78,12 @@ pub fn dispose(
                     &Message { envelope, content: content.clone() },
                     &source.def.name,
                 );
+                router.base.stage.record_drop(arrived, content, Reason::Expired.as_str());
                 let why = Reason::Expired.because("the message had already expired on arrival");
                 return Ok(Some(Undelivered::Dropped(why)));
             }
-            let Err(why) = put(router, source, &envelope, content, author.as_deref(), last_route)
+            let Err(why) =
+                put(router, source, &envelope, content, author.as_deref(), last_route, arrived)
             else {
                 return Ok(None);
             };
@@ -102,9 +107,9 @@ pub fn dispose(
     let kept = if content.encoding().is_some() {
         // A replay must be able to run all the exits again, once the missing exit is added.
         dead.exits = source.def.exits.message_names();
-        let arrived = arrival.as_arrived.as_deref().unwrap_or(message);
-        let envelope = local_envelope(&router.base.catalog, source, arrived, author.as_deref());
-        Message { envelope, content: arrived.content.clone() }
+        let original = arrival.as_arrived.as_deref().unwrap_or(message);
+        let envelope = local_envelope(&router.base.catalog, source, original, author.as_deref());
+        Message { envelope, content: original.content.clone() }
     } else {
         // A replay must check the permissions of the same user.
         let needs_author_permission = message.envelope.needs_author_permission;
@@ -113,7 +118,7 @@ pub fn dispose(
             content: content.clone(),
         }
     };
-    router.give_up(kept, dead).map(Some)
+    router.give_up(kept, dead, arrived).map(Some)
 }
 
 /// The targets of a partner's message that has crossed `hops` channels.
@@ -176,6 +181,7 @@ fn put(
     content: &Content,
     author: Option<&str>,
     last_route: &mut LastRoute,
+    arrived: Source,
 ) -> Checked {
     let Some(destination) = &envelope.destination else {
         return Err(Reason::UnknownQueue.because("the message has no destination queue"));
@@ -189,5 +195,5 @@ fn put(
     let targets = last_route.targets(catalog, source, destination, author, envelope.hops)?;
     catalog.definitions().check_readable(content, targets)?;
     catalog.definitions().check_file_message(content, destination, targets)?;
-    router.place(targets, envelope, content)
+    router.place(targets, envelope, content, arrived)
 }

@@ -10,7 +10,7 @@ mod reply;
 mod sender;
 
 pub use client::{ClientRequest, Seen, ServiceWork};
-pub use operator::{Fix, OperatorRequest, Route, Summary, TracedArrival};
+pub use operator::{Fix, OperatorRequest, Presence, RepairOrder, Route, Summary, TracedArrival};
 pub use receiver::{Arrival, Disposal, ReceiverEvent, ReceiverRequest, Settled};
 pub(crate) use reply::ReadyReply;
 pub use reply::Reply;

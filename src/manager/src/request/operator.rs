@@ -1,6 +1,6 @@
 //! The requests of operators, and of the parts of the agent that supervise it.
 
-use super::Reply;
+use super::{Reply, SessionId};
 use crate::outcome::Checked;
 use crate::permission::IncomingChannel;
 use crate::stops::StoppedChannels;
@@ -9,8 +9,11 @@ use xmitq_core::config::{ChannelKey, Contact, Queues};
 use xmitq_core::message::{Address, Lane, Message, Name, Priority, Refusal};
 use xmitq_core::routing::{Directory, Target};
 use xmitq_core::wire::admin::{Inhibits, Resolution};
+use xmitq_core::wire::connections::QueueUse;
 use xmitq_core::wire::notice::MemberState;
 use xmitq_core::wire::status::{ClusterStatus, QueueStatus, StrandedStatus, SubscriptionStatus};
+use xmitq_history::journeys::Queued;
+use xmitq_history::{IdDigest, Page};
 
 /// Each of these is handled once all earlier changes are committed.
 #[derive(Debug)]
@@ -75,9 +78,8 @@ pub enum OperatorRequest {
     /// Moves or discards messages, and replies with the outcome of each fix. All such requests of
     /// one session form one repair.
     Repair {
-        queue: Name,
+        order: RepairOrder,
         fixes: Vec<Fix>,
-        dry_run: bool,
         reply: Reply<Vec<Checked>>,
     },
     /// Decides the fate of the messages in doubt on a transmission queue, and replies with their
@@ -85,7 +87,22 @@ pub enum OperatorRequest {
     Resolve {
         queue: Name,
         resolution: Resolution,
+        user: String,
         reply: Reply<u64>,
+    },
+    /// Replies with the next page of the history. The first page comes after offset zero.
+    ReadHistory {
+        after: u64,
+        reply: Reply<Page>,
+    },
+    /// Replies with whether each of these messages is still on its queue.
+    Locate {
+        messages: Vec<Queued>,
+        reply: Reply<Vec<Presence>>,
+    },
+    /// Replies with what each program's session has open and holds.
+    Usage {
+        reply: Reply<BTreeMap<SessionId, Vec<QueueUse>>>,
     },
     /// Puts new definitions in force, unless a queue that holds messages would be removed or
     /// change its type.
@@ -133,11 +150,32 @@ pub struct Route {
     pub obstacle: Option<Refusal>,
 }
 
+/// Whether a message is on the queue where the history last saw it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    Waiting,
+    Leased,
+    InDoubt,
+    Absent,
+}
+
+/// What all the fixes of a repair have in common.
+#[derive(Clone, Debug)]
+pub struct RepairOrder {
+    /// The messages are on this queue.
+    pub queue: Name,
+    pub user: String,
+    /// The operator has named a destination, in place of the messages' own.
+    pub is_redirect: bool,
+    pub dry_run: bool,
+}
+
 /// What an operator wants done with one message.
 #[derive(Debug)]
 pub struct Fix {
     pub lane: Lane,
     pub n: u64,
+    pub id: Option<IdDigest>,
     /// The message to put in its place, and where. With none, the message is discarded.
     pub onto: Option<(Message, Vec<Target>)>,
 }

@@ -3,16 +3,22 @@
 use super::Router;
 use crate::outcome::Checked;
 use crate::queue::Item;
-use crate::queue_set::{DEAD_LETTER_RESERVE, Load};
+use crate::queue_set::{DEAD_LETTER_RESERVE, Load, Removal};
 use crate::request::Undelivered;
 use xmitq_core::message::text::{count, timestamp};
 use xmitq_core::message::{DeadLetter, Message, Name, Reason, report};
+use xmitq_history::{Fate, IdDigest, Source};
 use xmitq_store::{Result, Span, Store};
 
 impl Router<'_> {
     /// Makes the message a dead letter, or drops it if it asks for that. Fails if the dead-letter
     /// queue cannot take it, unless an operator has skipped it.
-    pub fn give_up(&mut self, message: Message, dead: DeadLetter) -> Checked<Undelivered> {
+    pub fn give_up(
+        &mut self,
+        message: Message,
+        dead: DeadLetter,
+        source: Source,
+    ) -> Checked<Undelivered> {
         let why = dead.why.clone();
         // A message that an exit has stopped may be forged, and so may its request to be discarded.
         let is_suspect = matches!(why.reason, Reason::RejectedByExit | Reason::Skipped);
@@ -20,6 +26,7 @@ impl Router<'_> {
         let lacks_exit = matches!(why.reason, Reason::Encrypted | Reason::Compressed);
         if message.content.report() & report::DISCARD != 0 && !is_suspect && !lacks_exit {
             self.report_exception(&message, &dead);
+            self.base.stage.record_drop(source, &message.content, why.reason.as_str());
             return Ok(Undelivered::Dropped(why));
         }
         if why.reason != Reason::Skipped
@@ -30,7 +37,7 @@ impl Router<'_> {
             return Err(Reason::NoDeadLetterQueue.because(detail));
         }
         self.report_exception(&message, &dead);
-        self.set_aside(message, dead);
+        self.set_aside(message, dead, source);
         Ok(Undelivered::DeadLetter(why))
     }
 
@@ -49,19 +56,24 @@ impl Router<'_> {
     }
 
     /// Makes a dead letter whatever the limits, for a message that can neither stay nor wait.
-    pub fn set_aside(&mut self, mut message: Message, dead: DeadLetter) {
+    pub fn set_aside(&mut self, mut message: Message, dead: DeadLetter, source: Source) {
         let base = &mut *self.base;
         let time = Some(base.stage.wall());
         message.envelope.dead_letter = Some(Box::new(DeadLetter { time, ..dead }));
         let queue = &base.catalog.definitions().set_aside_queue;
         base.stage.push_content(&message.content);
-        base.queues.add(&mut base.stage, queue, &message.content, &message.envelope);
+        base.queues.add(&mut base.stage, queue, &message.content, &message.envelope, source);
     }
 
     /// Takes a message off its queue and sets it aside, in one commit.
     pub fn move_aside(&mut self, from: &Name, item: Item, dead: DeadLetter) {
-        self.base.queues.remove(&mut self.base.stage, from, item.lane, item.span);
-        self.set_aside(*item.message, dead);
+        self.base.queues.remove(&mut self.base.stage, from, item.lane, item.span, Removal::Moved);
+        let source = Source::moved(item.n());
+        if IdDigest::of(&item.message.content).is_none() {
+            // A damaged message has lost its id, so the history cannot follow it any further.
+            self.base.stage.record_all_left((from, item.lane), item.span, Fate::Damaged);
+        }
+        self.set_aside(*item.message, dead, source);
     }
 
     /// Sets the damaged messages aside, and removes the others as expired.
@@ -109,7 +121,8 @@ impl Router<'_> {
             tracing::info!("{} expired on queue {name}", count(items.len(), "message"));
         }
         for item in items {
-            self.base.queues.remove(&mut self.base.stage, name, item.lane, item.span);
+            let removal = Removal::Ended(Fate::Expired, IdDigest::of(&item.message.content));
+            self.base.queues.remove(&mut self.base.stage, name, item.lane, item.span, removal);
             self.report_expiry(&item.message, name);
         }
     }

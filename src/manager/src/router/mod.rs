@@ -21,6 +21,7 @@ use crate::topics::Topics;
 use std::collections::BTreeMap;
 use xmitq_core::message::{Address, Content, Envelope, MAX_BODY, Name, Refusal};
 use xmitq_core::routing::Target;
+use xmitq_history::Source;
 
 /// Borrows the parts that have a say in where a message goes. It has no state of its own.
 pub struct Router<'a> {
@@ -37,13 +38,19 @@ pub fn needs_plan(targets: &[Target]) -> bool {
 
 impl Router<'_> {
     /// Puts one message on every target, or on none.
-    pub fn place(&mut self, targets: &[Target], envelope: &Envelope, content: &Content) -> Checked {
+    pub fn place(
+        &mut self,
+        targets: &[Target],
+        envelope: &Envelope,
+        content: &Content,
+        source: Source,
+    ) -> Checked {
         if needs_plan(targets) {
             let plan = self.plan_arrival(targets, envelope, content)?;
-            self.carry_out(plan);
+            self.carry_out(plan, source);
         } else {
             self.admit(targets, Load::from_contents([content]))?;
-            self.enqueue(targets, envelope, content);
+            self.enqueue(targets, envelope, content, source);
             self.report_arrival(targets, envelope, content);
         }
         Ok(())
@@ -84,7 +91,13 @@ impl Router<'_> {
     }
 
     /// Stages a message whose targets have been admitted. They share one copy of the content.
-    pub fn enqueue(&mut self, targets: &[Target], envelope: &Envelope, content: &Content) {
+    pub fn enqueue(
+        &mut self,
+        targets: &[Target],
+        envelope: &Envelope,
+        content: &Content,
+        source: Source,
+    ) {
         if targets.is_empty() {
             return;
         }
@@ -98,7 +111,7 @@ impl Router<'_> {
             let target = chosen.as_ref().unwrap_or(target);
             self.cluster.address_and_pin(self.base, &mut envelope, target, content);
             self.cluster.ensure_queue(self.base, &target.queue);
-            self.base.queues.add(&mut self.base.stage, &target.queue, content, &envelope);
+            self.base.queues.add(&mut self.base.stage, &target.queue, content, &envelope, source);
         }
     }
 

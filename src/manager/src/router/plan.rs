@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::{Content, Envelope, Name, Reason, Topic};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{PutOptions, Stored};
+use xmitq_history::{Source, reason};
 
 #[derive(Default)]
 pub struct Plan {
@@ -142,12 +143,24 @@ impl Router<'_> {
         Ok(target)
     }
 
-    pub fn carry_out(&mut self, plan: Plan) {
+    pub fn carry_out(&mut self, plan: Plan, source: Source) {
         for PlannedPut { envelope, content, targets, publication, key } in plan.puts {
             let before = self.base.stage.last_n();
-            self.enqueue(&targets, &envelope, &content);
-            if let Some(publication) = publication {
-                self.publish(publication, &envelope, &content);
+            self.enqueue(&targets, &envelope, &content, source);
+            let why_no_copy = match publication {
+                Some(publication) => {
+                    self.publish(
+                        publication,
+                        &envelope,
+                        &content,
+                        source.because(reason::PUBLISHED),
+                    );
+                    reason::NO_SUBSCRIBER
+                }
+                None => reason::ALREADY_PUBLISHED,
+            };
+            if self.base.stage.last_n() == before {
+                self.base.stage.record_drop(source, &content, why_no_copy);
             }
             if let Some(key) = key {
                 self.dedupe.remember_key(self.base, key, before, &targets, &content);

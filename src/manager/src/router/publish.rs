@@ -12,6 +12,7 @@ use xmitq_core::message::{
 };
 use xmitq_core::routing::Target;
 use xmitq_core::wire::command::Subscribe;
+use xmitq_history::Source;
 use xmitq_store::{Result, Store};
 
 /// This bounds the memory of the index of retained publications.
@@ -162,6 +163,7 @@ impl Router<'_> {
         publication: Publication,
         envelope: &Envelope,
         content: &Content,
+        source: Source,
     ) {
         let Publication { copies, retained_for } = publication;
         if let Some(stamp) = envelope.stamp {
@@ -194,10 +196,10 @@ impl Router<'_> {
                 Some(why) => self.mark_as_dead_letter(&mut copy_envelope, target.queue, *why),
                 None => target.queue,
             };
-            self.base.queues.add(&mut self.base.stage, &queue, content, &copy_envelope);
+            self.base.queues.add(&mut self.base.stage, &queue, content, &copy_envelope, source);
         }
         if let Some(topic) = retained_for {
-            self.base.queues.retain(&mut self.base.stage, topic, local_envelope, content);
+            self.base.queues.retain(&mut self.base.stage, topic, local_envelope, content, source);
         }
     }
 

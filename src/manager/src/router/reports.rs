@@ -5,6 +5,7 @@ use crate::queue_set::Load;
 use xmitq_core::message::report::{self, Excerpt, Kind, Report};
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, Refusal};
 use xmitq_core::routing::Target;
+use xmitq_history::Source;
 
 impl Router<'_> {
     /// Reports the arrival on each target that is the message's last stop.
@@ -92,13 +93,14 @@ impl Router<'_> {
             }
             barred_report_refusal(&to, resolved.err())
         } else {
-            let placed = resolved
-                .and_then(|targets| self.place(&targets, &report.envelope, &report.content));
+            let placed = resolved.and_then(|targets| {
+                self.place(&targets, &report.envelope, &report.content, Source::AGENT)
+            });
             let Err(why) = placed else { return };
             why
         };
         report.envelope.destination = Some(to);
-        self.set_aside(report, why.into());
+        self.set_aside(report, why.into(), Source::AGENT);
     }
 }
 

@@ -1,23 +1,27 @@
 //! The queue manager's side of sending channels: delivery rules 1, 2, 4 and 6 of
 //! `docs/internals/delivery.md`.
 
+mod fetched;
 mod resync;
 
 use crate::base::Base;
 use crate::ids::Ids;
 use crate::outcome::{Checked, refuse_unreadable};
 use crate::queue::{Item, MAX_REPORTS_PER_READ, Page, Queue};
+use crate::queue_set::Removal;
 use crate::records::Runs;
 use crate::request::{Rejected, SenderEvent, SessionId, Undelivered};
 use crate::router::Router;
 use crate::rules::Rule;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use fetched::{Fetched, sent_by};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DeadLetter, Lane, Name, Position, Priority, Reason, Refusal, RunId};
 use xmitq_core::wire::Transfer;
 use xmitq_core::wire::admin::Resolution;
+use xmitq_history::{Fate, Source, reason};
 use xmitq_store::{Change, Limit, Result, Span, Store};
 
 /// A horizon is synced this far ahead. A longer stride would save syncs, but leave more unsent
@@ -47,8 +51,8 @@ struct Sender {
     def: Arc<ChannelDef>,
     queue: Name,
     phase: Phase,
-    /// For each lane, the `n` of each message that the channel holds.
-    fetched: [VecDeque<u64>; Lane::COUNT],
+    /// For each lane, the messages that the channel holds.
+    fetched: [Fetched; Lane::COUNT],
     /// For each lane, the last `n` sent on this connection.
     sent: [u64; Lane::COUNT],
 }
@@ -62,10 +66,18 @@ enum Phase {
 }
 
 impl Sender {
-    /// Removes the lane's fetched messages up to `n`, and returns how many there were.
-    fn remove_through(&mut self, base: &mut Base, lane: Lane, n: u64) -> u64 {
+    /// Removes the lane's fetched messages up to `n`, and returns how many there were. The history
+    /// gets `reason` as a remark on their sending.
+    fn remove_through(
+        &mut self,
+        base: &mut Base,
+        lane: Lane,
+        n: u64,
+        reason: Option<&'static str>,
+    ) -> u64 {
         let fetched = &mut self.fetched[lane.index()];
-        let removed = fetched.drain(..fetched.partition_point(|&held| held <= n)).len() as u64;
+        let fate = sent_by(&self.def, reason);
+        let removed = fetched.finish_through(&mut base.stage, (&self.queue, lane), n, fate);
         if removed > 0 {
             let floor = &mut base.queues.existing_mut(&self.queue).lane_mut(lane).floor;
             let span = Span { after: std::mem::replace(floor, n), through: n };
@@ -77,16 +89,14 @@ impl Sender {
     fn remove_fetched(&mut self, base: &mut Base, transfer: &Transfer) {
         let lane = transfer.lane();
         let n = transfer.position.n;
-        let fetched = &mut self.fetched[lane.index()];
-        let Ok(index) = fetched.binary_search(&n) else {
+        if !self.fetched[lane.index()].remove(n) {
             assert!(
                 Rule::PassOverNothing.is_broken(),
                 "a confirmation has overtaken a rejected message"
             );
             return;
-        };
-        fetched.remove(index);
-        base.queues.remove(&mut base.stage, &self.queue, lane, Span::only(n));
+        }
+        base.queues.remove(&mut base.stage, &self.queue, lane, Span::only(n), Removal::Moved);
     }
 }
 
@@ -167,6 +177,7 @@ impl Senders {
         base: &mut Base,
         name: &Name,
         resolution: Resolution,
+        user: &str,
     ) -> Result<Checked<u64>> {
         if let Some(sender) = self.sender_on(name) {
             return Ok(Err(Reason::InUse.because(format!(
@@ -185,6 +196,8 @@ impl Senders {
             let count = base.queues.existing(name).count(store, lane, span)?;
             if count > 0 && resolution == Resolution::Discard {
                 base.queues.remove_lazily(&mut base.stage, name, lane, span, count);
+                let fate = Fate::Discarded { user: Some(user), reason: Some(reason::IN_DOUBT) };
+                base.stage.record_all_left((name, lane), span, fate);
             }
             resolved += count;
         }
@@ -231,8 +244,7 @@ impl Senders {
         self.waiting.remove(&sender.queue);
         for (lane, &last_held) in Lane::all().zip(last_held) {
             let fetched = &mut sender.fetched[lane.index()];
-            let mut released = fetched.drain(fetched.partition_point(|&n| n <= last_held)..);
-            let Some(first_released) = released.next() else { continue };
+            let Some(first_released) = fetched.release_after(last_held) else { continue };
             let before = first_released - 1;
             base.queues.existing_mut(&sender.queue).lane_mut(lane).cursor = before;
             sender.sent[lane.index()] = sender.sent[lane.index()].min(before);
@@ -307,7 +319,7 @@ impl Senders {
             if item.lane.persistent && item.n() > *horizon {
                 *horizon = item.n() + HORIZON_STRIDE;
             }
-            sender.fetched[item.lane.index()].push_back(item.n());
+            sender.fetched[item.lane.index()].push(item, base.stage.wall());
         }
         if horizons != queue.progress.horizon {
             base.queues.progress_mut(&mut base.stage, name).horizon = horizons;
@@ -322,7 +334,8 @@ impl Senders {
     pub fn sent(&mut self, router: &mut Router, session: SessionId, lanes: &[(Lane, u64)]) {
         let Some(sender) = self.sessions.get_mut(&session) else { return };
         for &(lane, n) in lanes {
-            sender.sent[lane.index()] = n;
+            let before = std::mem::replace(&mut sender.sent[lane.index()], n);
+            sender.fetched[lane.index()].mark_sent(before, n, router.base.stage.wall());
         }
         if Rule::KeepUntilConfirmed.is_broken() {
             self.confirmed(router, session, lanes);
@@ -335,7 +348,7 @@ impl Senders {
         let Some(sender) = self.sessions.get_mut(&session) else { return };
         let base = &mut *router.base;
         for &(lane, n) in lanes {
-            let removed = sender.remove_through(base, lane, n);
+            let removed = sender.remove_through(base, lane, n, None);
             if lane.persistent {
                 let progress = base.queues.progress_mut(&mut base.stage, &sender.queue);
                 progress.settled = progress.settled.map(|settled| settled.saturating_add(removed));
@@ -369,7 +382,11 @@ impl Senders {
                 exits: sender.def.exits.message_names(),
                 ..why.clone().into()
             };
-            match router.give_up((*transfer.message).clone(), dead) {
+            match router.give_up(
+                (*transfer.message).clone(),
+                dead,
+                Source::moved(transfer.position.n),
+            ) {
                 Ok(undelivered) => done.push(undelivered),
                 Err(refusal) => {
                     failure = Some(refusal);
@@ -408,7 +425,7 @@ impl Senders {
                 let progress = base.queues.progress_mut(&mut base.stage, &sender.queue);
                 progress.horizon[lane.priority.index()] = sent;
             } else {
-                dropped += sender.remove_through(base, lane, sent);
+                dropped += sender.remove_through(base, lane, sent, Some(reason::UNCONFIRMED));
             }
         }
         base.queues.existing_mut(&sender.queue).dropped += dropped;

@@ -1,6 +1,7 @@
 //! Bringing a transmission queue into step with the partner's marks, by the table in
 //! `docs/internals/delivery.md`.
 
+use super::fetched::sent_by;
 use super::{EMPTY_SPAN, Phase, Sender, Senders, no_transmission_queue_refusal, sync_doubt_change};
 use crate::base::Base;
 use crate::openings::Openings;
@@ -15,6 +16,7 @@ use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DeadLetter, Lane, Name, Position, Priority, Reason, RunId};
 use xmitq_core::wire::{Mark, Marks, ResyncRequest};
+use xmitq_history::reason;
 use xmitq_store::{Limit, Result, Span, Store};
 
 /// How much one turn sets aside.
@@ -124,7 +126,7 @@ impl Senders {
         if set_aside_delivered(store, router, &def, &name, &covered)? {
             return Ok(Ok(None));
         }
-        let removed = remove_settled(store, router.base, &name, &covered, marks.settled)?;
+        let removed = remove_settled(store, router.base, &def, &name, &covered, marks.settled)?;
         tracing::debug!(
             "{}: resynchronised: already_received={removed} left_to_send={}",
             def.key(),
@@ -299,6 +301,7 @@ fn set_aside_delivered(
 fn remove_settled(
     store: &mut dyn Store,
     base: &mut Base,
+    def: &ChannelDef,
     name: &Name,
     covered: &[Covered],
     settled_in_all: Option<u64>,
@@ -308,6 +311,11 @@ fn remove_settled(
         let count = base.queues.existing(name).count(store, lane, span)?;
         if count > 0 {
             base.queues.remove_lazily(&mut base.stage, name, lane, span, count);
+            base.stage.record_all_left(
+                (name, lane),
+                span,
+                sent_by(def, Some(reason::CONFIRMED_LATE)),
+            );
             removed += count;
         }
     }

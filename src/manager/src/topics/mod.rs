@@ -62,6 +62,10 @@ impl Topics {
         queues.chain([(Name::retained(), QueueDef::without_limits())]).collect()
     }
 
+    pub fn name_for_queue(&self, queue: &Name) -> Option<String> {
+        Some(self.by_queue.get(queue)?.name.clone())
+    }
+
     pub fn named(&self, name: &str) -> Option<&Subscription> {
         self.by_queue.get(self.queue_by_name.get(name)?)
     }

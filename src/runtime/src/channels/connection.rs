@@ -20,7 +20,7 @@ use xmitq_core::config::TrafficDef;
 use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{CloseKind, CloseReason, Frame, Probe, RouteStep};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, Probe, ProbeReply};
 use xmitq_handshake::{Closed, Peer, Terms};
 use xmitq_manager::{ChannelEvent, IncomingChannel};
 use xmitq_net::exits::Exits;
@@ -48,7 +48,7 @@ pub enum ConnectionCommand {
         user: String,
         reply: oneshot::Sender<bool>,
     },
-    Probe(Box<Probe>, oneshot::Sender<Vec<RouteStep>>),
+    Probe(Box<Probe>, oneshot::Sender<ProbeReply>),
 }
 
 pub struct ConnectionEnd {
@@ -87,18 +87,19 @@ impl Connection {
     }
 
     /// Sends one probe on a connection that was dialled for it, and returns the reply.
-    pub async fn probe(mut self, probe: Probe) -> Result<Vec<RouteStep>, CloseReason> {
+    pub async fn probe(mut self, probe: Probe) -> Result<ProbeReply, CloseReason> {
         let sent = self.stream.send(vec![Frame::Probe(0, Box::new(probe))]);
         sent.map_err(|error| error.into_close_reason(&self.exits))?;
         loop {
             let received = self.stream.next().await;
             for frame in received.map_err(|error| error.into_close_reason(&self.exits))? {
                 match frame {
-                    Frame::Trace(_, steps) => {
+                    Frame::Trace(_, reply) => {
                         self.close(
-                            CloseKind::Stopped.because("the ping or route test has finished"),
+                            CloseKind::Stopped
+                                .because("the ping, route test or trace has finished"),
                         );
-                        return Ok(steps);
+                        return Ok(reply);
                     }
                     Frame::Close(reason) => {
                         let closed = Closed::by_partner(&self.exits.channel.def.partner, reason);
@@ -128,7 +129,7 @@ impl Connection {
                 }
             };
         }
-        self.exits.end("the ping or route test has finished");
+        self.exits.end("the ping, route test or trace has finished");
     }
 
     fn incoming_channel(&self) -> IncomingChannel {
@@ -345,6 +346,7 @@ impl Driver {
         self.stream.flow.set_rate(self.link.pacing_rate());
         self.status.update(ConnectionReport {
             condition: self.link.condition(),
+            blocker: self.link.blocker(),
             moved,
             wire_bytes: self.stream.flow.take_bytes(),
             progress: self.link.progress(),

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Instrument;
 use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::Reason;
-use xmitq_core::wire::{CloseKind, CloseReason, Probe, RouteStep};
+use xmitq_core::wire::{CloseKind, CloseReason, Probe, ProbeReply};
 use xmitq_handshake::Closed;
 use xmitq_manager::StoppedChannels;
 use xmitq_net::exits::LoadedChannel;
@@ -73,7 +73,7 @@ impl ChannelHandle {
     }
 
     /// Sends a probe over the open connection. Returns `None` if there is none, or if it ends first.
-    pub(super) async fn probe(&self, probe: Probe) -> Option<Vec<RouteStep>> {
+    pub(super) async fn probe(&self, probe: Probe) -> Option<ProbeReply> {
         let command = |reply| ConnectionCommand::Probe(Box::new(probe), reply);
         self.ask(|reply| SupervisorCommand::ToConnection(command(reply))).await
     }

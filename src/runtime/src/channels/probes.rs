@@ -1,13 +1,13 @@
 //! The probes that are under way on one connection, in both directions.
 
 use super::route;
-use crate::Agent;
+use crate::{Agent, trace};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use xmitq_core::message::text::{clipped, printable};
-use xmitq_core::wire::{Frame, Probe, RouteStep};
+use xmitq_core::wire::{Frame, Probe, ProbeReply, RouteStep};
 use xmitq_manager::IncomingChannel;
 
 /// While this many of a partner's probes are being traced, further ones get no reply.
@@ -21,7 +21,7 @@ pub(super) struct Probes {
     agent: Arc<Agent>,
     channel: IncomingChannel,
     /// These are this agent's own probes that await a reply, by their ids.
-    outgoing: BTreeMap<u64, oneshot::Sender<Vec<RouteStep>>>,
+    outgoing: BTreeMap<u64, oneshot::Sender<ProbeReply>>,
     last_id: u64,
     /// Each task traces one probe from the partner, and returns the frame to reply with.
     incoming: JoinSet<Frame>,
@@ -33,7 +33,7 @@ impl Probes {
     }
 
     /// Returns the frame that sends `probe` to the partner.
-    pub fn begin(&mut self, probe: Box<Probe>, reply: oneshot::Sender<Vec<RouteStep>>) -> Frame {
+    pub fn begin(&mut self, probe: Box<Probe>, reply: oneshot::Sender<ProbeReply>) -> Frame {
         self.outgoing.retain(|_, reply| !reply.is_closed());
         self.last_id += 1;
         self.outgoing.insert(self.last_id, reply);
@@ -45,9 +45,9 @@ impl Probes {
     pub fn intercept(&mut self, frames: &mut [Frame]) {
         for frame in frames {
             match std::mem::replace(frame, Frame::Heartbeat { progress: 0 }) {
-                Frame::Trace(id, steps) => {
+                Frame::Trace(id, answer) => {
                     if let Some(reply) = self.outgoing.remove(&id) {
-                        let _ = reply.send(steps);
+                        let _ = reply.send(answer);
                     }
                 }
                 Frame::Probe(id, probe) => self.trace(id, *probe),
@@ -62,10 +62,19 @@ impl Probes {
         }
         let agent = self.agent.clone();
         let channel = self.channel.clone();
-        // A partner that only receives can send no message, so it may learn of no route.
-        let probe = if channel.def.sends() { Probe::default() } else { probe };
         self.incoming.spawn(async move {
-            Frame::Trace(id, shorten(route::trace(&agent, probe, Some(channel)).await))
+            let reply = match probe.history {
+                Some(query) => {
+                    let stretches = trace::answer_partner(&agent, &channel.def, query).await;
+                    ProbeReply::History { stretches }
+                }
+                // A partner that only receives can send no message, so it may learn of no route.
+                None if channel.def.sends() => ProbeReply::Route(Vec::new()),
+                None => {
+                    ProbeReply::Route(shorten(route::trace(&agent, probe, Some(channel)).await))
+                }
+            };
+            Frame::Trace(id, reply)
         });
     }
 

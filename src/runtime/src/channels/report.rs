@@ -3,10 +3,13 @@
 use super::{ChannelHandle, PatternPlaceholder};
 use crate::Snapshot;
 use std::collections::BTreeMap;
+use xmitq_channel::Blocker;
 use xmitq_core::config::ChannelKey;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::count;
-use xmitq_core::wire::status::{ChannelState, ChannelStatus, Status, StrandedStatus};
+use xmitq_core::wire::status::{
+    BlockerStatus, ChannelState, ChannelStatus, Status, StrandedStatus,
+};
 use xmitq_manager::Summary;
 
 pub(super) fn add_channels(snapshot: &Snapshot, summary: &Summary, status: &mut Status) {
@@ -22,7 +25,8 @@ pub(super) fn add_channels(snapshot: &Snapshot, summary: &Summary, status: &mut 
     for channel in &snapshot.channels {
         let depth =
             channel.def().transmission_queue().and_then(|name| unread.remove(name.as_str()));
-        rows.push(channel_row(channel, summary, depth));
+        let blocker = channel.status.blocker().map(|blocker| describe_blocker(blocker, snapshot));
+        rows.push(ChannelStatus { blocker, ..channel_row(channel, summary, depth) });
     }
     for placeholder in &snapshot.placeholders {
         if snapshot.channels_named(placeholder.template.name()).next().is_none() {
@@ -74,6 +78,22 @@ fn channel_row(channel: &ChannelHandle, summary: &Summary, backlog: Option<u64>)
         ));
     }
     row
+}
+
+fn describe_blocker(blocker: Blocker, snapshot: &Snapshot) -> BlockerStatus {
+    let queues = &snapshot.config.queues;
+    let names = match blocker {
+        Blocker::Exit => Vec::new(),
+        Blocker::DeadLetterQueue => Vec::from_iter(queues.dead_letter.clone()),
+        Blocker::Destination(to) => {
+            let targets = to.and_then(|to| queues.resolve(&to).ok()).unwrap_or_default();
+            targets
+                .into_iter()
+                .flat_map(|target| target.via.into_iter().chain([target.queue]))
+                .collect()
+        }
+    };
+    BlockerStatus { queues: names.iter().map(Name::to_string).collect() }
 }
 
 fn placeholder_row(placeholder: &PatternPlaceholder, summary: &Summary) -> ChannelStatus {

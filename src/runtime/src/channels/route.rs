@@ -10,7 +10,7 @@ use xmitq_core::message::text::{duration, joined, without_suggestion};
 use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason};
 use xmitq_core::routing::Target;
 use xmitq_core::wire::status::ChannelState;
-use xmitq_core::wire::{Probe, RouteStep};
+use xmitq_core::wire::{Probe, ProbeReply, RouteStep};
 use xmitq_handshake::Opening;
 use xmitq_manager::{Checked, IncomingChannel, OperatorRequest, Route, TracedArrival};
 
@@ -125,7 +125,12 @@ async fn trace_next_hop(
     let trail = probe.trail.iter().cloned().chain([this_hop]).collect();
     let probe = Probe { to: target.onward.clone(), trail, ..probe.clone() };
     let dials = row.state != ChannelState::Running && channel.def().dials();
-    send_probe(agent, channel, probe, dials).await.map_err(would_wait)
+    match send_probe(agent, channel, probe, dials).await.map_err(would_wait)? {
+        ProbeReply::Route(steps) => Ok(steps),
+        ProbeReply::History { .. } => {
+            Err(would_wait("the partner answered another question".into()))
+        }
+    }
 }
 
 /// An end that can dial makes a new connection, which tests TLS and the security exits too.
@@ -150,14 +155,15 @@ pub async fn ping(agent: Arc<Agent>, channel: ChannelHandle) -> OperationResult 
 }
 
 /// Sends the probe over a new connection if `dials` is set, and otherwise over the open one.
-async fn send_probe(
+pub(crate) async fn send_probe(
     agent: &Arc<Agent>,
     channel: &ChannelHandle,
     probe: Probe,
     dials: bool,
-) -> Result<Vec<RouteStep>, String> {
+) -> Result<ProbeReply, String> {
     let def = channel.def();
-    let timeout = PROBE_TIMEOUT.saturating_sub(TIMEOUT_CUT_PER_HOP * probe.trail.len() as u32);
+    let hops = probe.history.as_ref().map_or(probe.trail.len() as u32, |query| query.hops);
+    let timeout = PROBE_TIMEOUT.saturating_sub(TIMEOUT_CUT_PER_HOP * hops);
     let probing = async {
         if dials {
             return dial_and_probe(agent, channel, probe).await;
@@ -181,7 +187,7 @@ async fn dial_and_probe(
     agent: &Arc<Agent>,
     channel: &ChannelHandle,
     probe: Probe,
-) -> Result<Vec<RouteStep>, String> {
+) -> Result<ProbeReply, String> {
     let loaded = match channel.loaded().await {
         Ok(loaded) => loaded,
         Err(_) => load_channel(agent, channel.def()).await?,

@@ -3,8 +3,8 @@
 use super::seal::Page;
 
 /// The database's `user_version`. `docs/internals/store-format.md` describes this format.
-pub const FORMAT: u32 = 6;
-/// The oldest format that can be upgraded. It has no journal, and no table `shared`.
+pub const FORMAT: u32 = 7;
+/// The oldest format that can be upgraded. It has no journal, and no table `shared` or `history`.
 pub const OLDEST_FORMAT: u32 = 5;
 /// The database's `application_id`, which spells "XMQS".
 pub const APPLICATION_ID: u32 = 0x584d_5153;

@@ -10,6 +10,7 @@ mod error;
 mod files;
 mod format;
 mod generations;
+mod history;
 mod journal;
 mod log;
 mod open;
@@ -131,6 +132,7 @@ impl Store for SqliteStore {
     ) -> Result<Vec<(Vec<u8>, Bytes)>> {
         Ok(match space {
             Space::DEDUPE_KEYS => self.generations.scan(&self.db, from, limit)?,
+            Space::HISTORY => history::scan(&self.db, from, limit)?,
             _ => read::records(&self.db, space.0.into(), from, limit)?,
         })
     }
@@ -138,6 +140,10 @@ impl Store for SqliteStore {
     fn record(&mut self, space: Space, key: &[u8]) -> Result<Option<Bytes>> {
         Ok(match space {
             Space::DEDUPE_KEYS => self.generations.get(&self.db, key)?,
+            Space::HISTORY => {
+                let first = history::scan(&self.db, key, 1)?.pop();
+                first.filter(|(first_key, _)| first_key == key).map(|(_, value)| value)
+            }
             _ => read::record(&self.db, space.0.into(), key)?,
         })
     }

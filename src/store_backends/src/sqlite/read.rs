@@ -30,8 +30,9 @@ pub fn queues(db: &Connection) -> DbResult<Vec<QueueId>> {
 
 pub fn spaces(db: &Connection) -> DbResult<Vec<Space>> {
     // The higher bits and the negative numbers belong to the generations of the dedupe keys.
-    let sql = "SELECT DISTINCT space & 0xffffffff FROM record WHERE space >= 0 ORDER BY 1";
-    all_rows(db, sql, [], |row| row.get(0).map(Space))
+    let sql = "SELECT DISTINCT space & 0xffffffff FROM record WHERE space >= 0
+        UNION SELECT ? WHERE EXISTS (SELECT 1 FROM history) ORDER BY 1";
+    all_rows(db, sql, [Space::HISTORY.0], |row| row.get(0).map(Space))
 }
 
 pub fn depths(db: &Connection, queue: QueueId) -> DbResult<Vec<(Lane, u64)>> {

@@ -1,11 +1,11 @@
 //! Copying the rows of a database that has a damaged page into a new one.
 //!
 //! SQLite must never write near such a page, because the write could damage other pages. If the
-//! page held only content, an index or free space, the copy saves every message except those whose
+//! page held only content, history, an index or free space, the copy saves every message except those whose
 //! content was in that page or was reached through it.
 
 use super::error::{DbResult, is_bad_page};
-use super::{SqliteStore, log, pack, reserve, schema, shared, vfs, write};
+use super::{SqliteStore, history, log, pack, reserve, schema, shared, vfs, write};
 use crate::directory::{self, DataDir, io_error_at};
 use crate::values::to_i64;
 use rusqlite::types::Value;
@@ -62,6 +62,7 @@ fn copy_database(dir: &Path, from: &Path, to: &Path) -> DbResult<u64> {
     for table in VITAL_TABLES {
         copy_table(&old, &new, table)?;
     }
+    history::copy_newest(&old, &new)?;
     shared::recount(&new)?;
     let unread = vfs::allowing_damage(|| copy_contents(&old, &new))?;
     new.execute_batch("COMMIT")?;

@@ -2,7 +2,7 @@
 
 use super::error::DbResult;
 use super::format::{APPLICATION_ID, FORMAT, OLDEST_FORMAT};
-use super::{log, query, reserve, seal, shared, vfs};
+use super::{history, log, query, reserve, seal, shared, vfs};
 use crate::directory::io_error_at;
 use crate::values::to_i64;
 use rusqlite::Connection;
@@ -93,6 +93,7 @@ fn create(db: &Connection) -> DbResult<()> {
     let transaction = db.unchecked_transaction()?;
     db.execute_batch(TABLES)?;
     db.execute_batch(shared::TABLE)?;
+    db.execute_batch(history::TABLE)?;
     db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", FORMAT)?;
@@ -101,12 +102,16 @@ fn create(db: &Connection) -> DbResult<()> {
 
 /// Brings the database to the current format, in one commit.
 pub fn upgrade(db: &Connection) -> DbResult<()> {
-    if db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == FORMAT {
+    let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found == FORMAT {
         return Ok(());
     }
     let transaction = db.unchecked_transaction()?;
-    db.execute_batch(shared::TABLE)?;
-    shared::recount(db)?;
+    if found < 6 {
+        db.execute_batch(shared::TABLE)?;
+        shared::recount(db)?;
+    }
+    db.execute_batch(history::TABLE)?;
     db.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()?;
     tracing::info!("upgraded the store to format {FORMAT}, which earlier versions cannot open");

@@ -4,7 +4,7 @@ use super::error::DbResult;
 use super::files::ContentFiles;
 use super::generations::Generations;
 use super::pack::{ContentLocation, Pack, in_span, span_params};
-use super::{query, read, shared};
+use super::{history, query, read, shared};
 use crate::durable::Metadata;
 use crate::values::{checksum, to_i64};
 use bytes::Bytes;
@@ -167,6 +167,10 @@ impl Writer<'_> {
             Change::RemoveRecord { space: Space::DEDUPE_KEYS, key } => {
                 self.generations.remove(self.db, key)
             }
+            Change::SetRecord { space: Space::HISTORY, key, value } => {
+                history::set(self.db, key, value)
+            }
+            Change::RemoveRecord { space: Space::HISTORY, key } => history::remove(self.db, key),
             Change::SetRecord { space, key, value } => {
                 set_record(self.db, space.0.into(), key, value)
             }

@@ -57,7 +57,7 @@ fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
     let mut browser = client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX);
     let mut listed_count = 0;
     while let page @ [_, ..] = &browser.next()?[..] {
-        for delivery in page.iter().filter(|delivery| selection.matches(&delivery.message)) {
+        for delivery in page.iter().filter(|delivery| selection.matches(delivery)) {
             listed_count += 1;
             let lines = if as_json {
                 vec![json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))]

@@ -1,5 +1,6 @@
-//! `xmitq queue move|clear|inhibit|allow` operates a queue.
+//! `xmitq queue move|clear|export|import|inhibit|allow` operates a queue.
 
+use super::export;
 use super::repair::{self, RepairArgs};
 use crate::agent_args::AgentArgs;
 use crate::failure::Outcome;
@@ -30,6 +31,20 @@ pub enum QueueCommand {
         #[command(flatten)]
         args: RepairArgs,
     },
+    /// Write a queue's messages to standard output as JSON lines, without removing them
+    Export {
+        /// The queue to export
+        queue: Address,
+    },
+    /// Put the messages of an export on a queue, keeping their ids, headers, properties and context.
+    /// The lines are read from standard input
+    Import {
+        /// The destination: QUEUE or QUEUE@AGENT
+        queue: Address,
+        /// Also store the lines that have been imported to this destination before
+        #[arg(long)]
+        again: bool,
+    },
     /// Block puts to a queue; with --get, block gets instead. The block lasts until you run `xmitq
     /// queue allow`, even if the agent restarts
     Inhibit(InhibitArgs),
@@ -57,6 +72,8 @@ pub fn run(agent: &AgentArgs, command: QueueCommand) -> Outcome {
         QueueCommand::Clear { queue, args } => {
             repair::run(agent, Some(queue), args, RepairAction::Discard, "delete", "deleted")
         }
+        QueueCommand::Export { queue } => export::export(agent, queue),
+        QueueCommand::Import { queue, again } => export::import(agent, queue, again),
         QueueCommand::Inhibit(args) => set_inhibited(agent, args, true),
         QueueCommand::Allow(args) => set_inhibited(agent, args, false),
     }

@@ -24,7 +24,7 @@ pub struct FilterArgs {
 
 impl From<FilterArgs> for Selection {
     fn from(FilterArgs { id: ids, reason: reasons, selector }: FilterArgs) -> Self {
-        Self { ids, reasons, selector }
+        Self { ids, reasons, selector, ..Self::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod context_args;
 pub mod get;
 mod header_args;
+mod ids;
 mod pipe;
 pub mod put;
 pub mod request;

@@ -2,6 +2,7 @@
 
 use super::context_args;
 use super::header_args::HeaderArgs;
+use super::ids::{IdIssuer, IdPrinter};
 use crate::agent_args::AgentArgs;
 use crate::blocking::{Client, PutError, Putter};
 use crate::failure::{ExitStatus, Failure, Outcome, cannot};
@@ -76,6 +77,9 @@ struct StreamArgs {
     /// added to the key
     #[arg(long, value_name = "KEY", conflicts_with = "non_persistent")]
     dedupe_key: Option<DedupeKey>,
+    /// Print the id of each message once it is stored, as a JSON object on a line of its own
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     labels: HeaderArgs,
 }
@@ -203,16 +207,26 @@ fn send(
         let _ = interrupted.send(Err(ExitStatus::Failed.because("interrupted")));
         close();
     })?;
+    let (ids, mut id_printer) = args.json.then(IdPrinter::new).unzip();
     std::thread::spawn(move || {
         let read = if lines {
-            put_lines(input, headers, key, atomic, &mut putter)
+            put_lines(input, headers, key, atomic, ids, &mut putter)
         } else {
-            put_whole(input, &headers, key, &mut putter)
+            put_whole(input, headers, key, ids, &mut putter)
         };
         let _ = ended.send(read);
     });
-    let bar = if lines { terminal::progress("stored") } else { indicatif::ProgressBar::hidden() };
-    let counted = receipts.count(|stored| bar.set_position(stored));
+    let bar = if lines && !args.json {
+        terminal::progress("stored")
+    } else {
+        indicatif::ProgressBar::hidden()
+    };
+    let counted = receipts.count(|stored| {
+        bar.inc(stored.count);
+        if let Some(printer) = &mut id_printer {
+            printer.print(stored);
+        }
+    });
     drop(bar);
     let stored = counted.map_err(|error| put_failure(error, args))?;
     let results: Outcome<Vec<u64>> = why_ended.try_iter().collect();
@@ -224,16 +238,11 @@ fn send(
     if is_retained && stored.unmatched > 0 {
         print_note("the latest publication is retained for future subscribers");
     }
-    Ok(())
+    id_printer.map_or(Ok(()), IdPrinter::finish)
 }
 
-fn print_summary(
-    &Stored { count: total, repeated, ref first_id, unmatched, .. }: &Stored,
-    skipped: u64,
-    args: &StreamArgs,
-    verb: &str,
-    to: &str,
-) {
+fn print_summary(stored: &Stored, skipped: u64, args: &StreamArgs, verb: &str, to: &str) {
+    let &Stored { count: total, repeated, unmatched, .. } = stored;
     if args.lines {
         let parts = [
             Some(format!("{verb} {} to {to}", count(total - repeated, "message"))),
@@ -249,7 +258,7 @@ fn print_summary(
         ];
         print_note(joined(parts.into_iter().flatten(), "; "));
     } else if repeated > 0 {
-        let first = first_id.as_ref().map(|id| format!("; its id is {id}")).unwrap_or_default();
+        let first = stored.first_id().map(|id| format!("; its id is {id}")).unwrap_or_default();
         print_note(format_args!(
             "the message was already put with the same dedupe key, so it was not stored again{}",
             printable(&first)
@@ -306,12 +315,14 @@ pub fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
 /// Returns the number of skipped lines, as [`put_lines`] does. It is always zero.
 fn put_whole(
     input: Source,
-    headers: &Headers,
+    mut headers: Headers,
     key: Option<DedupeKey>,
+    ids: Option<IdIssuer>,
     putter: &mut Putter,
 ) -> Outcome<u64> {
+    headers.id = ids.map(|ids| ids.next());
     putter.put(NewMessage {
-        content: content(headers, &read_body(input)?)?,
+        content: content(&headers, &read_body(input)?)?,
         dedupe: key.map(dedupe),
     });
     Ok(0)
@@ -344,6 +355,7 @@ fn put_lines(
     mut headers: Headers,
     key: Option<DedupeKey>,
     atomic: bool,
+    ids: Option<IdIssuer>,
     putter: &mut Putter,
 ) -> Outcome<u64> {
     let mut lines = Lines::new(input);
@@ -361,6 +373,7 @@ fn put_lines(
         number += 1;
         let line_key = key.as_ref().map(|key| key.for_line(number)).transpose();
         let dedupe = line_key.map_err(|why| ExitStatus::Failed.because(why))?.map(dedupe);
+        headers.id = ids.as_ref().map(IdIssuer::next);
         headers.sequence = headers.group.as_ref().map(|_| first + number - 1);
         if !putter.put(NewMessage { content: content(&headers, line)?, dedupe }) {
             return Ok(skipped);

@@ -235,10 +235,12 @@ impl From<&Context> for ContextJson {
     }
 }
 
+/// The name of each [`BodyKind`], in the order of their numbers.
+pub const BODY_KINDS: [&str; 7] = ["bytes", "text", "empty", "map", "stream", "object", "value"];
+
 impl From<BodyKind> for BodyKindJson {
     fn from(BodyKind(kind): BodyKind) -> Self {
-        let names = ["bytes", "text", "empty", "map", "stream", "object", "value"];
-        names.get(kind as usize).map_or(Self::Number(kind), |name| Self::Name(name))
+        BODY_KINDS.get(kind as usize).map_or(Self::Number(kind), |name| Self::Name(name))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Builds the JSON that people and scripts read: the output of commands, the HTTP API's messages
 //! and the audit file. Scripts depend on the field names.
 
+mod export;
 mod message;
 mod sized;
 mod values;
 
+pub use export::{ExportedMessage, ImportedMessage};
 pub use message::{ContextJson, MessageJson};
 pub use sized::{SizedMessage, SizedMessageJson};
 pub use values::to_text;

@@ -1,7 +1,7 @@
 //! Describes a message as JSON with the size of its body, and shortens a body that is too long.
 
 use super::MessageJson;
-use crate::message::{Content, Message};
+use crate::message::{Charset, Content, Headers, Message, media};
 use serde::{Serialize, Serializer};
 
 /// A message, with the size of its body.
@@ -44,6 +44,19 @@ impl SizedMessage {
             }
         }
         Self { message, in_doubt, full_size }
+    }
+
+    /// Returns the body as text, if it is in a character set other than UTF-8.
+    pub fn converted_text(&self) -> Option<String> {
+        let content = &self.message.content;
+        let Headers { charset, content_type, .. } = content.headers();
+        let name = charset.or_else(|| media::charset(&content_type?))?;
+        let charset = name.parse::<Charset>().ok().filter(|&charset| charset != Charset::UTF_8)?;
+        let body = Some(content.body()).filter(|_| content.encoding().is_none())?;
+        // A cut may have split a character, which takes at most four bytes.
+        let max_split = if body.len() < self.full_size { body.len().min(3) } else { 0 };
+        (0..=max_split)
+            .find_map(|split| charset.decode_for(&body[..body.len() - split], Charset::UTF_8))
     }
 
     /// Returns the bytes that the message takes in its stored form, after any cut.

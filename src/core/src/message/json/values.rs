@@ -1,9 +1,10 @@
-//! Converts the values in a message's headers, properties and body to JSON.
+//! Converts the values in a message's headers, properties and body to JSON, and back.
 
 use crate::message::amqp::{ENCODED, Item, code, read_value};
-use crate::message::text::timestamp;
+use crate::message::text::{as_timestamp, timestamp};
 use crate::message::{Body, BodyKind, Content, Headers, MAX_VALUES, Value};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 /// The most values that a body may hold and still be shown as `values`. A value can take a hundred
@@ -86,6 +87,45 @@ pub fn value_to_json(value: &Value) -> Json {
         Value::Other(ENCODED, v) => Item::only(v).map_or_else(|| bytes_to_json(v), amqp_to_json),
         Value::Bytes(v) | Value::Other(_, v) => bytes_to_json(v),
     }
+}
+
+/// Reverses [`value_to_json`]. With no name of a type, the JSON decides the type. The error is the
+/// end of a sentence about the value.
+pub fn value_from_json(json: &Json, value_type: Option<&str>) -> Result<Value, String> {
+    fn parse<T: DeserializeOwned>(json: &Json) -> Option<T> {
+        T::deserialize(json).ok()
+    }
+    let value_type = value_type.unwrap_or(match json {
+        Json::Null => "null",
+        Json::Bool(_) => "boolean",
+        Json::Number(number) if number.is_f64() => "double",
+        Json::Number(_) => "long",
+        Json::String(_) => "string",
+        Json::Object(_) if json["base64"].is_string() => "bytes",
+        _ => return Err("must be text, a number, true, false or null".into()),
+    });
+    let time = || as_timestamp::deserialize(json).ok()?.try_into().ok();
+    let bytes = || BASE64_STANDARD.decode(json["base64"].as_str()?).ok();
+    let value = match value_type {
+        "null" => json.as_null().map(|()| Value::Null),
+        "boolean" => parse(json).map(Value::Bool),
+        "byte" => parse(json).map(Value::I8),
+        "short" => parse(json).map(Value::I16),
+        "int" => parse(json).map(Value::I32),
+        "long" => parse(json).map(Value::I64),
+        "ubyte" => parse(json).map(Value::U8),
+        "ushort" => parse(json).map(Value::U16),
+        "uint" => parse(json).map(Value::U32),
+        "ulong" => parse(json).map(Value::U64),
+        "float" => parse(json).map(Value::F32),
+        "double" => parse(json).map(Value::F64),
+        "string" => parse(json).map(Value::String),
+        "uuid" => json.as_str().and_then(|text| text.parse().ok()).map(Value::Uuid),
+        "timestamp" => parse(json).or_else(time).map(Value::Timestamp),
+        "bytes" => bytes().map(Value::from),
+        _ => None,
+    };
+    value.ok_or_else(|| format!("does not have the type `{value_type:.20}`"))
 }
 
 fn bytes_to_json(bytes: &[u8]) -> Json {

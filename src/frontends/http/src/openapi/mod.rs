@@ -98,6 +98,7 @@ fn described_paths(route: &str) -> Vec<String> {
         "/v1/leases/{lease}/{action}" => expand(route, &get::LEASE_ACTIONS),
         "/v1/channels/{channel}/{action}" => expand(route, &admin::CHANNEL_ACTIONS),
         "/v1/dead-letters/{action}" => expand(route, &admin::DEAD_LETTER_ACTIONS),
+        "/v1/queues/{queue}/{action}" => expand(route, &admin::QUEUE_ACTIONS),
         "/v1/topics/{*topic}" => vec!["/v1/topics/{topic}/messages".into()],
         _ => vec![route.into()],
     }

@@ -4,10 +4,11 @@ use super::parameters::{self, string};
 use crate::admin::{Notes, RepairResponse};
 use crate::browse::Page;
 use crate::get::LeasedMessages;
-use crate::history::{MAX_FIGURES, Samples};
 use crate::monitoring::{Health, Routes, User};
 use crate::problem::ProblemBody;
 use crate::put::Receipt;
+use crate::samples::{MAX_FIGURES, Samples};
+use crate::sessions::SessionResponse;
 use utoipa::ToSchema;
 use utoipa::openapi::path::{HttpMethod, OperationBuilder};
 use utoipa::openapi::request_body::{RequestBody, RequestBodyBuilder};
@@ -17,7 +18,9 @@ use utoipa::openapi::{
     Components, Content, InfoBuilder, OpenApi, OpenApiBuilder, Paths, Ref, Response,
     ResponseBuilder, Tag,
 };
+use xmitq_admin::DeadLetterGroups;
 use xmitq_core::wire::status::Status;
+use xmitq_core::wire::trace::Trace;
 
 const OVERVIEW: &str = "Use this API to put and get messages, and to monitor and operate an xmitq \
                         agent. Pass parameters in the URL. A request with an unknown parameter is \
@@ -34,6 +37,8 @@ pub fn describe_api() -> OpenApi {
     describe_gets(&mut api);
     describe_channel_commands(&mut api);
     describe_dead_letters(&mut api);
+    describe_queue_commands(&mut api);
+    describe_sessions(&mut api);
     describe_monitoring(&mut api);
     describe_errors(&mut api);
 
@@ -42,10 +47,13 @@ pub fn describe_api() -> OpenApi {
         SecurityScheme::MutualTls { description: None, deprecated: None, extensions: None };
     api.components.add_security_scheme("password", password);
     api.components.add_security_scheme("certificate", certificate);
+    api.components
+        .add_security_scheme("session", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     let no_scopes: [&str; 0] = [];
     let security = [
         SecurityRequirement::new("password", no_scopes),
         SecurityRequirement::new("certificate", no_scopes),
+        SecurityRequirement::new("session", no_scopes),
         // An empty requirement means an anonymous request.
         SecurityRequirement::default(),
     ];
@@ -93,6 +101,24 @@ fn describe_gets(api: &mut Api) {
         .parameters(Some(parameters::browse()))
         .response("200", api.json::<Page>("One page of messages."));
     api.get("/v1/queues/{queue}/messages", browse);
+
+    let bytes = string().format(Some(SchemaFormat::KnownFormat(KnownFormat::Binary)));
+    let body = ResponseBuilder::new()
+        .description("The body, exactly as it is stored.")
+        .content(mime::APPLICATION_OCTET_STREAM.as_ref(), Content::new(Some(bytes)));
+    let download = operation(MESSAGES, "download", "Download the body of one message")
+        .description(Some("Requires the `browse` or `get` permission for the queue."))
+        .parameters(Some(parameters::download()))
+        .response("200", body);
+    api.get("/v1/queues/{queue}/body", download);
+
+    let description = "Shows only the steps on queues that the user may browse. A user with the \
+                       `admin` permission sees all queues.";
+    let trace = operation(MESSAGES, "trace", "Find out what has happened to a message")
+        .description(Some(description))
+        .parameters(Some(parameters::trace()))
+        .response("200", api.json::<Trace>("What is known, which may be nothing."));
+    api.get("/v1/trace", trace);
 
     let description = "Requires the `get` permission for the queue. The messages return to their \
                        queue unless the lease is acknowledged before it expires.";
@@ -162,17 +188,22 @@ fn describe_channel_commands(api: &mut Api) {
 fn describe_dead_letters(api: &mut Api) {
     let list = operation(OPERATING, "listDeadLetters", "List the dead letters")
         .description(Some("Requires the `browse` or `get` permission for the dead-letter queue."))
-        .parameters(Some(parameters::page()))
+        .parameters(Some(parameters::list_dead_letters()))
         .response("200", api.json::<Page>("One page of dead letters."));
     api.get("/v1/dead-letters", list);
 
+    let groups = operation(
+        OPERATING,
+        "groupDeadLetters",
+        "Count the dead letters by reason and destination",
+    )
+    .description(Some("Requires the `browse` or `get` permission for the dead-letter queue."))
+    .response("200", api.json::<DeadLetterGroups>("The counts."));
+    api.get("/v1/dead-letters/groups", groups);
+
     for (action, summary, parameters) in [
-        (
-            "replay",
-            "Send dead letters to their destinations again",
-            parameters::replay_dead_letters(),
-        ),
-        ("discard", "Delete dead letters", parameters::discard_dead_letters()),
+        ("replay", "Send dead letters to their destinations again", parameters::move_messages()),
+        ("discard", "Delete dead letters", parameters::discard_messages()),
     ] {
         let repair = operation(OPERATING, &format!("{action}DeadLetters"), summary)
             .description(Some("Requires the `admin` permission."))
@@ -186,6 +217,36 @@ fn describe_dead_letters(api: &mut Api) {
             );
         api.post(&format!("/v1/dead-letters/{action}"), repair);
     }
+}
+
+fn describe_queue_commands(api: &mut Api) {
+    let repaired =
+        api.json::<RepairResponse>("How many messages were affected, and why others were not.");
+    let done = Response::new("The setting is stored.");
+    for (action, summary, parameters, status, response) in [
+        ("move", "Move messages to another queue", parameters::move_messages(), "200", &repaired),
+        ("clear", "Delete messages", parameters::discard_messages(), "200", &repaired),
+        ("inhibit", "Block puts or gets", parameters::inhibit(), "204", &done),
+        ("allow", "Allow puts or gets again", parameters::inhibit(), "204", &done),
+    ] {
+        let command = operation(OPERATING, &format!("{action}Queue"), summary)
+            .description(Some("Requires the `admin` permission."))
+            .parameter(parameters::queue_name())
+            .parameters(Some(parameters))
+            .response(status, response.clone());
+        api.post(&format!("/v1/queues/{{queue}}/{action}"), command);
+    }
+}
+
+fn describe_sessions(api: &mut Api) {
+    let sign_in = operation(OPERATING, "signIn", "Begin a session")
+        .description(Some("Requires a user name and a password."))
+        .response("200", api.json::<SessionResponse>("The session has begun."));
+    api.post("/v1/session", sign_in);
+
+    let sign_out = operation(OPERATING, "signOut", "End the session that the request belongs to")
+        .response("204", Response::new("The session has ended."));
+    api.paths.add_path_operation("/v1/session", vec![HttpMethod::Delete], sign_out);
 }
 
 fn describe_monitoring(api: &mut Api) {

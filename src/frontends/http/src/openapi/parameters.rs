@@ -44,6 +44,7 @@ pub fn page() -> Vec<ParameterBuilder> {
         query("limit", limit(browse::DEFAULT_LIMIT), "The maximum number of messages on a page."),
         query("max_body", integer(0, MAX_BODY), "Truncate each message body to this many bytes."),
         query("cursor", string(), "The value of `next` from the previous page."),
+        one_position(),
     ];
     paging.into_iter().chain(filter()).collect()
 }
@@ -97,34 +98,65 @@ pub fn resolve_channel() -> Vec<ParameterBuilder> {
     parameters
 }
 
-pub fn discard_dead_letters() -> Vec<ParameterBuilder> {
+pub fn list_dead_letters() -> Vec<ParameterBuilder> {
+    let mut parameters = page();
+    parameters.extend(dead_letter_group());
+    parameters
+}
+
+pub fn download() -> Vec<ParameterBuilder> {
+    let mut parameters = vec![queue(), one_position().required(Required::True)];
+    parameters.extend(filter());
+    parameters
+}
+
+pub fn trace() -> Vec<ParameterBuilder> {
     vec![
-        query("id", list(text()), "Select only dead letters with one of these ids."),
-        query("reason", list(text()), "Select only dead letters with one of these reason codes."),
-        selector(),
-        query(
-            "all",
-            boolean(),
-            "Select every dead letter. Required unless `id`, `reason` or `selector` is given.",
-        ),
-        query("dry_run", boolean(), "Only count the selected dead letters, and change nothing."),
+        query("id", text(), "The id of a message, or of a file's transfer."),
+        query("correlation_id", text(), "Trace the messages with this correlation id instead."),
     ]
 }
 
-pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
-    let mut parameters = discard_dead_letters();
+pub fn queue_name() -> ParameterBuilder {
+    path("queue", name(), "The name of the queue.", "INBOX")
+}
+
+pub fn inhibit() -> Vec<ParameterBuilder> {
+    let choices = string().enum_values(Some(admin::OPERATIONS.map(|(name, _)| name)));
+    vec![query("operation", choices, "What to block or allow.").required(Required::True)]
+}
+
+pub fn discard_messages() -> Vec<ParameterBuilder> {
+    let mut parameters = dead_letter_group();
+    parameters.extend([
+        query("id", list(text()), "Select only messages with one of these ids."),
+        query("position", list(position()), "Select only the messages at these positions."),
+        selector(),
+        query("all", boolean(), "Select every message. Required unless another parameter selects."),
+        query(
+            "through",
+            string().pattern(Some("^[0-9]+$")),
+            "Leave out the messages that have arrived since the dry run that returned this value.",
+        ),
+        query("dry_run", boolean(), "Only count the selected messages, and change nothing."),
+    ]);
+    parameters
+}
+
+pub fn move_messages() -> Vec<ParameterBuilder> {
+    let mut parameters = discard_messages();
     parameters.extend([
         query(
             "to",
             address(),
-            "Send the dead letters to this queue instead of their original destinations.",
+            "Send the messages to this queue instead of their own destinations.",
         ),
         query(
             "force",
             boolean(),
-            "Send the dead letters without running the exits. Also skip the other checks of a \
-             replay, such as the check of the partner's permissions. A message that has expired is \
-             sent with no expiry time.",
+            "Send the messages without running the exits. Also skip the other checks of a replay, \
+             such as the check of the partner's permissions. A message that has expired is sent \
+             with no expiry time.",
         ),
     ]);
     parameters
@@ -187,6 +219,26 @@ fn filter() -> Vec<ParameterBuilder> {
         query("correlation_id", text(), "Select only messages with this correlation id."),
         selector(),
     ]
+}
+
+fn dead_letter_group() -> Vec<ParameterBuilder> {
+    vec![
+        query("reason", list(text()), "Select only dead letters with one of these reason codes."),
+        query(
+            "destination",
+            list(string()),
+            "Select only messages that were going to one of these addresses, written as in \
+             `/v1/dead-letters/groups`.",
+        ),
+    ]
+}
+
+fn one_position() -> ParameterBuilder {
+    query("position", position(), "Select only the message that was browsed with this `position`.")
+}
+
+fn position() -> ObjectBuilder {
+    string().pattern(Some("^[0-9]+-[0-9]+$"))
 }
 
 fn selector() -> ParameterBuilder {

@@ -11,7 +11,7 @@ use flapping::Flapping;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use traffic::Traffic;
-use xmitq_channel::{Condition, Tally};
+use xmitq_channel::{Blocker, Condition, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Priority;
 use xmitq_core::message::text::{clipped, duration, timestamp};
@@ -47,6 +47,10 @@ struct State {
     /// This is the fault that ended the last connection. It is kept until a new connection has
     /// shown that it works.
     fault: Option<String>,
+    /// An exit caused that fault while it had one particular message.
+    has_failed_message: bool,
+    /// This is what the current connection is paused on.
+    blocker: Option<Blocker>,
     last_connected: Option<Instant>,
     reconnections: u64,
     certificate_expiry: Option<u64>,
@@ -77,6 +81,8 @@ impl ChannelStatusCell {
             refused_partner: None,
             refused_stranger: None,
             fault: None,
+            has_failed_message: false,
+            blocker: None,
             last_connected: None,
             reconnections: 0,
             certificate_expiry: None,
@@ -139,6 +145,7 @@ impl ChannelStatusCell {
         state.next_retry = next_retry;
         state.user = None;
         state.condition = None;
+        state.blocker = None;
         state.has_logged_pause = false;
         state.is_partner_absent = false;
     }
@@ -191,6 +198,17 @@ impl ChannelStatusCell {
         self.lock().fault = Some(why.into());
     }
 
+    pub(super) fn set_has_failed_message(&self, has_failed_message: bool) {
+        self.lock().has_failed_message = has_failed_message;
+    }
+
+    /// Returns what `channel skip` would clear now.
+    pub(super) fn blocker(&self) -> Option<Blocker> {
+        let state = self.lock();
+        let has_failed = state.has_failed_message && state.fault.is_some();
+        state.blocker.clone().or(has_failed.then_some(Blocker::Exit))
+    }
+
     pub(super) fn fault(&self) -> Option<String> {
         self.lock().fault.clone()
     }
@@ -239,7 +257,8 @@ impl ChannelStatusCell {
     pub(super) fn update(&self, report: ConnectionReport) {
         let mut state = self.lock();
         state.update_traffic(&report);
-        let ConnectionReport { condition, moved, partner_clock_ahead_ms, .. } = report;
+        let ConnectionReport { condition, blocker, moved, partner_clock_ahead_ms, .. } = report;
+        state.blocker = blocker;
         if condition != Condition::Resynchronising {
             state.set_skew(partner_clock_ahead_ms);
         }
@@ -266,7 +285,7 @@ impl ChannelStatusCell {
 
     /// Returns the channel's row. Only the store knows `in_doubt` and the backlog, so those are
     /// left out.
-    pub(super) fn row(&self) -> ChannelStatus {
+    pub(crate) fn row(&self) -> ChannelStatus {
         let state = self.lock();
         let def = &state.def;
         let refusal = state.refused_partner.as_deref().or(state.refused_stranger.as_deref());

@@ -1,7 +1,7 @@
 //! The part of a channel's status that shows how messages are moving on its connection.
 
 use std::time::Instant;
-use xmitq_channel::{Condition, Progress, Tally};
+use xmitq_channel::{Blocker, Condition, Progress, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Priority;
 use xmitq_core::rate_meter::RateMeter;
@@ -12,6 +12,7 @@ use xmitq_platform::wall_clock;
 /// What a connection reports after each of its steps.
 pub struct ConnectionReport {
     pub condition: Condition,
+    pub blocker: Option<Blocker>,
     /// What has been confirmed since the last report.
     pub moved: Tally,
     /// The bytes that have crossed in the direction of the messages since the last report.

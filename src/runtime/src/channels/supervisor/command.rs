@@ -26,7 +26,7 @@ pub enum Operation {
     Start,
     Stop,
     Skip { user: String },
-    Resolve(Resolution),
+    Resolve { resolution: Resolution, user: String },
 }
 
 /// A success has a sentence for the operator, if there is anything to say.

@@ -423,6 +423,7 @@ impl Supervisor {
             self.status.set_fault(&text);
         }
         self.failed_message = end.failed_message;
+        self.status.set_has_failed_message(end.failed_message.is_some());
         match kind {
             CloseKind::Blocked if matches!(end.closed, Closed::Ours(_)) => self.block(text),
             CloseKind::Idle => {

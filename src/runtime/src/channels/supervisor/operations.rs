@@ -18,7 +18,7 @@ impl Supervisor {
             // A channel that is only waiting keeps the exits that it has loaded.
             Operation::Start => self.start(self.loaded(), Dial::Now).await,
             Operation::Skip { user } => return self.skip(user).await,
-            Operation::Resolve(resolution) => return self.resolve(resolution).await,
+            Operation::Resolve { resolution, user } => return self.resolve(resolution, user).await,
         }
         Ok(None)
     }
@@ -62,7 +62,7 @@ impl Supervisor {
         )))
     }
 
-    async fn resolve(&mut self, resolution: Resolution) -> OperationResult {
+    async fn resolve(&mut self, resolution: Resolution, user: String) -> OperationResult {
         let Some(queue) = self.def.transmission_queue().cloned() else {
             return Err(Reason::WrongType.because(
                 "only the sending end of a channel has messages in doubt; run `xmitq channel \
@@ -77,7 +77,7 @@ impl Supervisor {
                 self.def.key()
             )));
         }
-        let request = |reply| OperatorRequest::Resolve { queue, resolution, reply };
+        let request = |reply| OperatorRequest::Resolve { queue, resolution, user, reply };
         let resolved = count(self.agent.store.ask(request).await?, "message");
         let outcome = match resolution {
             Resolution::Resend => format!(

@@ -36,9 +36,9 @@ pub struct BenchArgs {
     /// The folder with the exits that the --set options name [default: exits]
     #[arg(long, value_name = "DIR")]
     pub exits_dir: Option<PathBuf>,
-    /// For `drain`, `flow`, `callers` and `latency`: the environment variable that contains the URL
-    /// of a PostgreSQL database. Both agents keep their stores in that database, and the benchmark
-    /// drops their schemas afterwards
+    /// For `drain`, `flow`, `callers`, `latency` and `history`: the environment variable that
+    /// contains the URL of a PostgreSQL database. Both agents keep their stores in that database, and
+    /// the benchmark drops their schemas afterwards
     #[arg(long, value_name = "VARIABLE")]
     pub postgres: Option<String>,
     /// Repeat the benchmark this many times, and report the medians
@@ -112,6 +112,9 @@ pub enum Measure {
     /// The `drain` benchmark while status and metrics are polled over HTTP ten times a second,
     /// compared with no polling
     Polling,
+    /// The `drain` benchmark with the history of messages, compared with no history. Then the time
+    /// for a trace in a full history, and its effect on puts
+    History,
 }
 
 pub fn check_options(args: &BenchArgs) -> Outcome {
@@ -133,10 +136,12 @@ pub fn check_options(args: &BenchArgs) -> Outcome {
     if args.measure != Measure::Files && args.size.is_some_and(|size| size > MAX_BODY) {
         return Err(ExitStatus::Usage.because("`--size` can be at most 100MiB for a message"));
     }
-    let with_postgres = [Measure::Drain, Measure::Flow, Measure::Callers, Measure::Latency];
+    let with_postgres =
+        [Measure::Drain, Measure::Flow, Measure::Callers, Measure::Latency, Measure::History];
     if args.postgres.is_some() && !with_postgres.contains(&args.measure) {
-        return Err(ExitStatus::Usage
-            .because("`--postgres` is only for the benchmarks drain, flow, callers and latency"));
+        return Err(ExitStatus::Usage.because(
+            "`--postgres` is only for the benchmarks drain, flow, callers, latency and history",
+        ));
     }
     if args.time.is_some() && !matches!(args.measure, Measure::Idle | Measure::Link) {
         return Err(ExitStatus::Usage.because("`--time` is only for the benchmarks idle and link"));

@@ -9,6 +9,7 @@ mod drain;
 mod exits;
 mod files;
 mod flow;
+mod history;
 mod idle;
 mod large;
 mod latency;
@@ -63,6 +64,7 @@ pub fn run(args: &BenchArgs) -> Outcome {
         Measure::Exits => vec![exits::cases(&setup, &args.case)?],
         Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
         Measure::Lookup => vec![lookup::cases(&setup)],
+        Measure::History => history::cases(&setup),
         Measure::Polling => vec![polling::cases(&setup)],
     };
     print_note(format_args!(

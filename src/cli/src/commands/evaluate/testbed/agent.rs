@@ -154,7 +154,7 @@ impl AgentProcess {
         };
         let stored = std::thread::scope(|scope| {
             scope.spawn(send);
-            receipts.count(|stored| bar.set_position(stored))
+            receipts.count(|stored| bar.inc(stored.count))
         });
         check_interrupt()?;
         match stored.map_err(|error| error.cause)?.count {

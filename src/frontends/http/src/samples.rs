@@ -21,7 +21,7 @@ const MAX_SAMPLES: usize = 720;
 pub const MAX_FIGURES: usize = 100;
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<StoredSample>>);
+pub struct Sampler(Mutex<VecDeque<StoredSample>>);
 
 /// A sample is kept as JSON text, which takes far less memory than its maps.
 struct StoredSample {
@@ -66,7 +66,7 @@ struct Counters {
     moved: Figures,
 }
 
-impl History {
+impl Sampler {
     fn lock(&self) -> MutexGuard<'_, VecDeque<StoredSample>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -93,13 +93,13 @@ impl History {
 }
 
 #[async_trait]
-impl Service for History {
+impl Service for Sampler {
     async fn prepare_start(self: Arc<Self>, agent: &Arc<Agent>) -> Result<Activation, AgentError> {
         Ok(Activation::spawning(keep_sampling(self, agent.clone())))
     }
 }
 
-async fn keep_sampling(history: Arc<History>, agent: Arc<Agent>) {
+async fn keep_sampling(history: Arc<Sampler>, agent: Arc<Agent>) {
     let has_http =
         |snapshot: &Arc<Snapshot>| snapshot.config.listeners.contains_key(&Protocol::Http);
     let mut reloads = agent.watch_snapshot();
@@ -183,7 +183,7 @@ mod tests {
         let (kept, is_complete) = largest(many(MAX_FIGURES + 1));
         assert!(!is_complete && kept.len() == MAX_FIGURES && !kept.contains_key("1"));
 
-        let history = History::default();
+        let history = Sampler::default();
         for time in 1..=1000 {
             history.add(time, &time);
         }
