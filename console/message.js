@@ -112,7 +112,7 @@ function headerList(message) {
 /** @param {BrowsedMessage} message */
 function propertyTable({ properties, property_types }) {
   const rows = Object.entries(properties).map(([name, value]) => {
-    const type = property_types[name];
+    const type = property_types?.[name];
     // Text is quoted, so that it cannot be mistaken for a number. A very large number comes as text.
     const text = typeof value === "string" && type !== "string" ? value : JSON.stringify(value);
     return /** @type {[string, ...Child[]]} */ ([name, name, type, h("code", {}, text)]);

@@ -162,7 +162,7 @@ export function queueBlockers(queue) {
  * @property {string} [link]
  * @property {Channel} [channel] This and the next two say what a remedy would apply to.
  * @property {Queue} [queue]
- * @property {Stranded} [stranded]
+ * @property {StrandedQueue} [stranded]
  */
 
 /**

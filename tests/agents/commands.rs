@@ -177,8 +177,8 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     assert_eq!(
         keys(&status["channels"][0]),
         "name type state since partner transmission_queue user connections messages bytes \
-         in_doubt reconnections next_retry_s reason transfer bytes_per_s max_rate round_trip_s \
-         backlog_s waiting waiting_until exits"
+         in_doubt reconnections next_retry_s reason blocker transfer bytes_per_s max_rate \
+         round_trip_s backlog_s waiting waiting_until exits"
     );
     assert!(pair.london.queue("PARIS")["oldest_age_s"].is_f64());
 }

@@ -15,12 +15,17 @@ fn stored_mebibytes(agent: &Agent) -> u64 {
 
 /// An empty store keeps up to this much: its log, its reserve, and a few free pages.
 const EMPTY_MEBIBYTES: u64 = 32;
+/// The history outlasts its messages, and must give its space back too as it is trimmed.
+const SMALL_HISTORY: &str = "[history]\nmax_size = '512KiB'";
 
 #[test]
 fn an_outage_and_a_slow_reader_cost_disk_and_not_memory_and_the_disk_comes_back() {
     const ROUND: u64 = 10_000;
     let mut pair = Pair::new();
     pair.paris.add_keys("INBOX", "max_depth = 10000");
+    for agent in [&pair.london, &pair.paris] {
+        agent.append(SMALL_HISTORY);
+    }
     pair.london.start();
     pair.london.process().cap_memory(128);
     for round in 0..30 {
@@ -47,6 +52,7 @@ fn a_database_that_many_small_messages_have_grown_shrinks_again() {
         "[[queue]]\nname = \"COPY\"\n[[queue]]\nname = \"BOTH\"\ntype = \"alias\"\n\
          target = [\"INBOX\", \"COPY\"]",
     );
+    pair.london.append(SMALL_HISTORY);
     pair.london.start();
     let length = || pair.london.dir.join("data/store.db").metadata().unwrap().len() >> 20;
     pair.london.process().cap_memory(128);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["exit_support"]
+pytest_plugins = ["console_support", "exit_support"]
 
 XMITQ = os.environ["XMITQ"]
 PROJECT = Path(__file__).resolve().parents[2]
@@ -112,8 +112,8 @@ class Agent:
     def xmitq(self, *args, **options):
         return run([XMITQ, *args], cwd=self.folder, **options)
 
-    def messages(self, *args):
-        return [json.loads(line) for line in self.xmitq(*args, "--json").splitlines()]
+    def messages(self, *args, **options):
+        return [json.loads(line) for line in self.xmitq(*args, "--json", **options).splitlines()]
 
     def next(self, queue):
         return self.messages("get", queue, "--wait", "100s")[0]

@@ -35,6 +35,7 @@ const TABLES: [(&str, &[&str]); 17] = [
     ("[topics]\nKEY", &["topics"]),
     ("[[subscription]]\nKEY", &["subscription"]),
     ("[[folder]]\nKEY", &["keys-for-a-folder-that-sends", "keys-for-a-folder-that-receives"]),
+    ("[history]\nKEY", &["history"]),
     ("[store]\nKEY", &["store"]),
     ("[store]\npostgres = { KEY }", &["secrets"]),
     ("[cluster]\nKEY", &["cluster"]),

@@ -15,8 +15,8 @@ use tokio::net::TcpSocket;
 /// The ports that the pages use on loopback. Each walkthrough replaces them with free ports.
 const EXAMPLE_PORTS: [u16; 5] = [1414, 1415, 1416, 5672, 8080];
 /// These commands change nothing, so they are repeated until the agents have caught up.
-const READ_ONLY_COMMANDS: [&str; 5] =
-    ["xmitq status", "xmitq file list", "xmitq route", "xmitq browse", "xmitq dlq list"];
+const READ_ONLY_COMMANDS: [&str; 6] =
+    ["xmitq status", "xmitq trace", "xmitq file list", "xmitq route", "xmitq browse", "xmitq dlq list"];
 
 /// What happens between the steps of a page: the faults that a runbook is about, and steps that
 /// depend on how the reader runs the agent. Each entry has the page, a part of the block that it
@@ -46,8 +46,8 @@ const EVENTS: &[(&str, &str, &str)] = &[
     ),
     (
         "docs/runbooks/missing-message.md",
-        "xmitq route",
-        "xmitq put ORDERS@PARIS 'order 4711' -c site/london/xmitq.toml",
+        "xmitq trace --correlation-id",
+        "xmitq put ORDERS@PARIS 'order 4711' --correlation-id 4711 -c site/london/xmitq.toml",
     ),
     ("docs/runbooks/restore.md", "xmitq backup", "xmitq put INBOX kept -c site/london/xmitq.toml"),
     ("docs/runbooks/restore.md", "mv data", "kill $(cat london.pid); await_stop london"),

@@ -161,7 +161,7 @@ fn a_file_is_traced_by_the_id_of_its_transfer() {
     pair.paris.append("[[folder]]\nreceive = 'FILES'\ninto = 'inbox'");
     std::fs::write(pair.london.dir.join("prices"), random_bytes(1, 600 << 10)).unwrap();
     let pair = pair.started();
-    pair.london.sh("file send prices FILES@PARIS --wait").ok();
+    pair.london.sh("file send prices --to FILES@PARIS --wait").ok();
     let transfer = pair.london.sh("file list --json").json().remove(0);
     let id = transfer["id"].as_str().unwrap();
     let steps = [

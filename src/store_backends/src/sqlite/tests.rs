@@ -367,7 +367,7 @@ fn a_newer_format_is_refused_untouched() {
     let before = read();
     assert!(matches!(
         SqliteStore::open(&fixture.dir),
-        Err(StoreError::Format { found: 7, known: 6 })
+        Err(StoreError::Format { found: 8, known: 7 })
     ));
     assert!(before == read());
 }

@@ -43,8 +43,8 @@ fn files_that_format_5_kept_for_their_copies_go_after_the_upgrade() {
     let fixture = Fixture::new();
     let mut store = fixture.open();
     fill_with_copies(&mut store);
-    let as_in_format_5 =
-        "DROP TABLE shared; UPDATE file SET live = live * 50; PRAGMA user_version = 5";
+    let as_in_format_5 = "DROP TABLE shared; DROP TABLE history;
+        UPDATE file SET live = live * 50; PRAGMA user_version = 5";
     store.db.execute_batch(as_in_format_5).unwrap();
     drop(store);
     fs::remove_file(fixture.path("journal")).unwrap();
