@@ -42,10 +42,11 @@ export function deadLettersView() {
       );
       if (!queue) return [heading, missingQueueNote(status)];
       const groups = counts.value && counts.value.total > 0 && groupSection(snapshot, counts.value);
-      const { subject } = chosen();
+      const { params, subject } = chosen();
+      const isFiltered = Object.values(params).some((value) => value !== undefined);
       const messages = section(
         "Messages",
-        h("p.note", {}, `Showing ${subject}.`),
+        isFiltered && h("p.note", {}, `Showing ${subject}.`),
         list.draw(snapshot, queue, chosen()),
       );
       return [heading, counts.drawError() || [groups, messages]];

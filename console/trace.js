@@ -181,9 +181,9 @@ function eventItem(
 ) {
   const [label, preposition] = EVENTS[event];
   const details = [
-    partner && `${event === "sent" ? "to" : "from"} ${partner}`,
-    channel && `over ${channel}`,
     queue && preposition && `${preposition} queue ${queue}`,
+    partner && `${event === "sent" ? "to" : "from"} ${partner}`,
+    channel && `${partner ? "over" : "by"} channel ${channel}`,
     destination && `for ${destination}`,
     user && `by ${user}`,
   ];

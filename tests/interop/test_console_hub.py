@@ -15,17 +15,18 @@ type = "transmission"
 [[channel]]
 name = "LONDON.TO.SHOP{number}"
 partner = "SHOP{number}"
-{keys}
+type = "sender"
+connect = "127.0.0.1:{port}"
+start = "{start}"
 """
 
 
 def add_shops(london, count, closed_port):
-    """The last three shops are down. The others have nothing to fetch, so they are healthy."""
-    down = f'type = "sender"\nconnect = "127.0.0.1:{closed_port}"'
+    """The last three shops are found to be down. The others are idle until they have a message."""
     with (london.folder / "xmitq.toml").open("a") as file:
         for number in range(1, count + 1):
-            keys = down if number > count - 3 else 'type = "server"'
-            file.write(SHOP.format(number=number, keys=keys))
+            start = "auto" if number > count - 3 else "on_message"
+            file.write(SHOP.format(number=number, port=closed_port, start=start))
     london.xmitq("reload")
 
 
@@ -42,8 +43,8 @@ def test_the_worst_partners_come_first_and_the_totals_count_all(page, london, co
         partners = page.get_by_role("region", name="Partners")
         names = partners.locator("tbody td:first-child")
         expect(names.first).to_have_text(oldest)
-        expect(names.nth(3)).to_have_text("SHOP55")
-        assert names.all_inner_texts()[:6] == [oldest, busiest, last, "SHOP55", "PARIS", "SHOP1"]
+        expect(names.nth(3)).to_have_text(last)
+        assert names.all_inner_texts()[:6] == [oldest, busiest, "SHOP55", last, "PARIS", "SHOP1"]
         totals = partners.locator(".totals dd")
         expect(totals).to_contain_text([f"{count + 1:,}", "4", "48", f"for {oldest}"])
         expect(partners).to_contain_text(f"1 to 25 of {count + 1:,}")

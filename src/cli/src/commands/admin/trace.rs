@@ -126,9 +126,9 @@ fn describe(event: &TraceEvent) -> String {
         _ => ("from", Some("onto queue")),
     };
     let parts = [
-        part(partner, &event.partner),
-        part("on channel", &event.channel),
         queue.and_then(|label| part(label, &event.queue)),
+        part(partner, &event.partner),
+        part(if event.partner.is_some() { "on channel" } else { "by channel" }, &event.channel),
         part("for", &event.destination),
         part("by", &event.user),
         event.reason.as_ref().map(|reason| format!("({reason})")),
