@@ -22,11 +22,19 @@ FIREFOX_PREFERENCES = {
     "network.proxy.type": 0,
 }
 
+# To take a picture in Firefox, Playwright adds an empty style, which the page's policy refuses.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
+
 expect.set_options(timeout=PATIENCE * 1000)
 
 
+@pytest.fixture(scope="session")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(scope="session", params=["chromium", "firefox"])
-def browser(request):
+def browser(request, downloads):
     with sync_playwright() as playwright:
         if request.param == "chromium":
             launched = playwright.chromium.launch(
@@ -38,6 +46,7 @@ def browser(request):
                 channel="moz-firefox",
                 executable_path=shutil.which("firefox-esr"),
                 firefox_user_prefs=FIREFOX_PREFERENCES,
+                downloads_path=downloads,
             )
         yield launched
         launched.close()
@@ -53,7 +62,7 @@ def page(browser):
             "console", lambda it: "Content Security Policy" in it.text and faults.append(it.text)
         )
         yield page
-        assert faults == []
+        assert [fault for fault in faults if SCREENSHOT_STYLE not in str(fault)] == []
 
 
 def sign_in(page, agent, user="operator", password="sesame", place=""):

@@ -2,6 +2,7 @@
 
 import re
 
+from conftest import until
 from console_support import answer, await_dead_letters, button, shoot, sign_in
 from playwright.sync_api import expect
 
@@ -34,21 +35,27 @@ def choose_view(page, name):
     page.get_by_role("group", name="Form of the body").get_by_role("link", name=name).click()
 
 
-def download(page):
+def expect_download(page, downloads, body):
+    save = button(page, "Download the body")
+    if page.context.browser.browser_type.name == "firefox":
+        # Playwright misses the download of a file that a script has made, so watch the folder.
+        save.click()
+        until("it is saved", lambda: body in [it.read_bytes() for it in downloads.glob("*.bin")])
+        return
     with page.expect_download() as started:
-        button(page, "Download the body").click()
+        save.click()
     assert started.value.suggested_filename.endswith(".bin")
-    return started.value.path().read_bytes()
+    assert started.value.path().read_bytes() == body
 
 
-def test_markup_in_a_message_stays_text(page, london):
+def test_markup_in_a_message_stays_text(page, london, downloads):
     labels = ["--correlation-id", MARKUP, "--property", f"<i>={MARKUP}"]
     body = f"{MARKUP}\u202e"
     put(london, "WORK", *labels, input=body)
     sign_in(page, london, place="queue/WORK")
     page.locator(".preview").click()
     expect(page.locator("pre")).to_have_text(MARKUP + r"\u{202e}")
-    assert download(page) == body.encode()
+    expect_download(page, downloads, body.encode())
     assert page.locator("main :is(img, script, b, i, svg)").count() == 0
     shoot(page, "markup")
     page.get_by_role("link", name=MARKUP).click()
@@ -98,7 +105,7 @@ def test_json_and_xml_are_formatted_and_properties_show_their_types(page, london
     ]
 
 
-def test_a_whole_body_is_shown_in_any_character_set_and_downloaded(page, london):
+def test_a_whole_body_is_shown_in_any_character_set_and_downloaded(page, london, downloads):
     large = b"x" * 600_000 + b"THE END"
     binary = bytes(range(256)) * 100
     ids = [
@@ -112,14 +119,14 @@ def test_a_whole_body_is_shown_in_any_character_set_and_downloaded(page, london)
     open_message(page, london, ids[0])
     page.get_by_role("link", name="Last").click()
     expect(page.locator("pre")).to_contain_text("THE END")
-    assert download(page) == large
+    expect_download(page, downloads, large)
 
     open_message(page, london, ids[1])
     expect(page.locator("pre")).to_contain_text("00000040 40 41 42 43")
     shoot(page, "hex")
     page.get_by_role("link", name="Next").click()
     expect(page.locator("pre")).to_contain_text(re.compile("^00004000"))
-    assert download(page) == binary
+    expect_download(page, downloads, binary)
 
     open_message(page, london, ids[2])
     expect(page.locator("pre")).to_have_text("Grüße")
