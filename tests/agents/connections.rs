@@ -1,4 +1,4 @@
-//! Tests of `xmitq connections`. The tests of AMQP and HTTP cover those kinds of client.
+//! Tests of `xmitq connections`. The tests of HTTP and of Proton cover those kinds of client.
 
 use crate::support::*;
 use rustix::process::{Pid, Signal, kill_process};

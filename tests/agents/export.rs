@@ -70,14 +70,21 @@ fn a_bad_line_is_named_and_nothing_is_stored_until_it_is_corrected() {
     let (a, _net) = start("");
     let lines =
         |third: &str| format!("\u{feff}{{\"body\":\"a\"}}\r\n\r\n{third}\r\n{{\"body\":\"a\"}}");
-    import(&a, "COPY", lines("{\"body\":")).fails(1, &["line 3: EOF", "nothing was imported"]);
-    import(&a, "COPY", lines("{\"bdy\":\"b\"}")).fails(1, &["line 3: unknown field `bdy`"]);
+    import(&a, "COPY", lines("{\"body\":"))
+        .fails(1, &["line 3: each line must be one whole JSON object", "nothing was imported"]);
+    import(&a, "COPY", lines("{\"bdy\":\"b\"}")).fails(1, &["line 3", "unknown field `bdy`"]);
+    import(&a, "COPY", r#"{"body":{"a":1}}"#).fails(1, &["in `body`", "expected a string"]);
+    import(&a, "COPY", r#"{"body":"a","property_types":{"n":"int"}}"#).fails(1, &["has no `n`"]);
+    import(&a, "COPY", r#"{"body":"a","id_types":{"ID":"uuid"}}"#).fails(1, &["has `ID`"]);
+    import(&a, "COPY", b"{\"body\":\"\xe9\"}").fails(1, &["save the file as UTF-8"]);
     import(&a, "COPY", b"\xff\xfe{\0").fails(1, &["UTF-16"]);
     assert_eq!(a.depth("COPY"), 0);
     for _ in 0..2 {
         import(&a, "COPY", lines("{\"body\":\"b\"}")).ok();
     }
     assert_eq!(bodies(&a.get_all("COPY")), ["a", "b", "a"]);
+    import(&a, "COPY", "{\"body\":\"c\"}\n\u{feff}{\"body\":\"b\"}\n{\"body\":\"a\"}").ok();
+    assert_eq!(bodies(&a.get_all("COPY")), ["c", "b", "a"], "another file keeps all its lines");
     import(&a, "NOWHERE", "").fails(1, &["unknown_queue"]);
 }
 

@@ -179,7 +179,7 @@ def test_a_session_ends_at_a_new_password_and_at_its_time(page, london, password
     expect(verdict(page)).to_have_text("Healthy")
     london.edit(password_hash, run([XMITQ, "client", "password"], input="changed\n"))
     london.xmitq("reload")
-    expect(page.get_by_role("alert")).to_contain_text("password has changed")
+    expect(page.get_by_role("alert")).to_contain_text("a change of password")
     assert "LONDON.TO.PARIS" not in page.locator("body").inner_text()
 
     sign_in(page, london, password="changed")

@@ -272,3 +272,18 @@ def test_example(london):
     example = Path(__file__).parents[2] / "examples/amqp/hello.py"
     assert run([sys.executable, example, london.url]) == "hello from Python\n"
     assert london.depth("INBOX") == 0
+
+
+def test_a_client_is_listed_can_be_closed_and_is_named_in_the_history(london):
+    with connect(london) as connection:
+        connection.create_sender("INBOX").send(Message(id="order-1", body="hello"))
+        connection.create_receiver("INBOX").receive()
+        (listed,) = london.messages("connections")
+        assert (listed["user"], listed["queues"][0]["leased"]) == ("app", 1)
+        (put,) = london.messages("trace", "order-1")
+        assert (put["user"], put["now"]["state"]) == ("app", "leased")
+
+        london.xmitq("connections", "--close", str(listed["id"]))
+        with pytest.raises(proton.ConnectionException, match="an operator has closed"):
+            connection.wait(lambda: False)
+    assert london.xmitq("get", "INBOX", "--lines", "--wait", "1m") == "hello\n"

@@ -1,4 +1,5 @@
-//! The forms in which the history stores ids. Each is a type byte followed by data, as in a message.
+//! The forms in which the history stores ids. Each is a type byte followed by data, as in a
+//! message.
 
 use std::num::NonZeroU64;
 use xmitq_core::message::fields::{self, WriteFields};
@@ -67,6 +68,11 @@ pub fn with_stored_id(content: &Content, write: impl FnOnce(&[u8])) {
 
 /// Returns every id that is shown as this text. Users name an id without its type.
 pub fn ids_shown_as(text: &str) -> Vec<Vec<u8>> {
+    let plain = Id::without_jms_type(text);
+    [Some(text), plain.as_deref()].into_iter().flatten().flat_map(ids_of_each_type).collect()
+}
+
+fn ids_of_each_type(text: &str) -> Vec<Vec<u8>> {
     let bytes = hex::decode(text).ok();
     let transfer = bytes.as_deref().and_then(|bytes| bytes.try_into().ok());
     let ids = [

@@ -1,5 +1,5 @@
-//! Arranging what a search has found into the path of each copy through this agent, and deciding how
-//! much of a path a user or a partner may see.
+//! Arranging what a search has found into the path of each copy through this agent, and deciding
+//! how much of a path a user or a partner may see.
 
 use crate::format::{Header, stored_n};
 use crate::recorder::reason;
@@ -122,14 +122,16 @@ impl<'a> Paths<'a> {
         let copies: Vec<&Path> = self.paths.iter().filter(is_match).collect();
         let &path = copies.last()?;
         // The partner chose neither where an operator sends a message, nor who gets a copy.
-        let is_redirected = |stay: &&Stay| stay.entry_reason() == Some(reason::REDIRECTED);
-        let (shown, what_happened) = match path.iter().position(is_redirected) {
-            _ if copies.len() > 1 => (1, Some("made several copies of it")),
-            Some(index) => (index + 1, Some("moved it to a queue that an operator chose")),
-            None => (path.len(), None),
-        };
-        let mut visit = self.visit(&path[..shown]);
-        if let Some(what_happened) = what_happened {
+        let first_with = |reason| path.iter().position(|stay| stay.entry_reason() == Some(reason));
+        let ends = [
+            first_with(reason::PUBLISHED).map(|index| (index + 1, "published it")),
+            (copies.len() > 1).then_some((1, "made several copies of it")),
+            first_with(reason::REDIRECTED)
+                .map(|index| (index + 1, "moved it to a queue that an operator chose")),
+        ];
+        let end = ends.into_iter().flatten().min_by_key(|&(shown, _)| shown);
+        let mut visit = self.visit(&path[..end.map_or(path.len(), |(shown, _)| shown)]);
+        if let Some((shown, what_happened)) = end {
             let earlier =
                 path[..shown - 1].iter().map(|stay| self.events(stay).len()).sum::<usize>();
             visit.events.truncate(earlier + 1);
@@ -140,8 +142,7 @@ impl<'a> Paths<'a> {
             );
             visit.end = End::Final(MessageState::NotPermitted.at(agent, detail));
         }
-        let is_published = path.iter().any(|stay| stay.entry_reason() == Some(reason::PUBLISHED));
-        Some(self.censored(visit, is_published))
+        Some(self.censored(visit, false))
     }
 
     /// Returns how a message that went to a partner came to be sent, as that partner may see it.
@@ -261,7 +262,7 @@ impl<'a> Paths<'a> {
             event: header.kind,
             queue: header.place.as_ref().map(|(queue, _)| queue.to_string()),
             channel: header.channel.as_ref().map(Name::to_string),
-            user: header.user.clone(),
+            user: header.user.clone().filter(|user| !user.is_empty()),
             reason: header.reason.clone(),
             partner: header.partner.as_ref().map(Name::to_string),
             destination: header.destination.clone(),
@@ -284,7 +285,8 @@ fn outcome(last: &TraceEvent) -> Whereabouts {
     state.at(&last.manager, format!("{verb}{queue} on {}", last.manager))
 }
 
-/// A file may be thousands of messages. Of those that have gone the same way, this keeps the latest.
+/// A file may be thousands of messages. Of those that have gone the same way, this keeps the
+/// latest.
 fn sum_up_files(visits: Vec<Visit>) -> Vec<Visit> {
     let mut kept: Vec<Visit> = Vec::new();
     let mut index_by_route = BTreeMap::new();

@@ -11,7 +11,7 @@ type Names = BTreeSet<String>;
 
 /// Each kind of table in a configuration: a file in which `KEY` stands in such a table, and the
 /// sections of the reference that list its keys.
-const TABLES: [(&str, &[&str]); 17] = [
+const TABLES: [(&str, &[&str]); 18] = [
     ("KEY", &["top-level-keys"]),
     ("[tls]\nKEY", &["tls"]),
     ("[[queue]]\nKEY", &["queue"]),

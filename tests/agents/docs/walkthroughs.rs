@@ -15,8 +15,14 @@ use tokio::net::TcpSocket;
 /// The ports that the pages use on loopback. Each walkthrough replaces them with free ports.
 const EXAMPLE_PORTS: [u16; 5] = [1414, 1415, 1416, 5672, 8080];
 /// These commands change nothing, so they are repeated until the agents have caught up.
-const READ_ONLY_COMMANDS: [&str; 6] =
-    ["xmitq status", "xmitq trace", "xmitq file list", "xmitq route", "xmitq browse", "xmitq dlq list"];
+const READ_ONLY_COMMANDS: [&str; 6] = [
+    "xmitq status",
+    "xmitq trace",
+    "xmitq file list",
+    "xmitq route",
+    "xmitq browse",
+    "xmitq dlq list",
+];
 
 /// What happens between the steps of a page: the faults that a runbook is about, and steps that
 /// depend on how the reader runs the agent. Each entry has the page, a part of the block that it

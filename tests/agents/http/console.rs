@@ -18,7 +18,7 @@ fn with_session(http: &Http, user: &str) -> Http {
 fn a_session_ends_at_sign_out_at_a_new_password_and_at_its_time() {
     let ([mut london], mut net) = Net::new(["LONDON"]);
     let http = add_listener(&london, &mut net, "anonymous = 'app'");
-    let ann = access_table(&london, "ann", "");
+    let ann = access_table(&london, "ann", "get = 'INBOX'");
     london.append(&ann);
     london.start();
     http.post("/v1/session").assert_refused(400, "bad_request", "a user name and a password");
@@ -27,14 +27,22 @@ fn a_session_ends_at_sign_out_at_a_new_password_and_at_its_time() {
     let [first, second] = [(); 2].map(|()| with_session(&http, "ann"));
     assert_eq!(first.get("/v1/user").assert_status(200)["user"], "ann");
     first.post("/v1/session").assert_refused(400, "bad_request", "a user name and a password");
+    let waiting = first.send_head("POST /v1/queues/INBOX/leases?wait=5m", 0);
+    until("the get waits", || london.queue("INBOX")["consumers"] == 1);
     Response::read_from(first.send_head("DELETE /v1/session", 0)).assert_status(204);
+    london.sh("put INBOX secret").ok();
+    Response::read_from(waiting).assert_refused(401, "not_authorized", "has ended");
     // A session that has ended must not fall back on the anonymous user.
     first.get("/v1/user").assert_refused(401, "not_authorized", "has ended");
     second.get("/v1/user").assert_status(200);
 
-    london.edit(&ann, &access_table(&london, "ann", ""));
-    london.reload();
-    second.get("/v1/user").assert_refused(401, "not_authorized", "password has changed");
+    // The session stays ended even if the old password comes back.
+    let changed = access_table(&london, "ann", "");
+    for (old, new) in [(&ann, &changed), (&changed, &ann)] {
+        london.edit(old, new);
+        london.reload();
+    }
+    second.get("/v1/user").assert_refused(401, "not_authorized", "change of password");
 
     london.edit("tls = false", "tls = false\nsession_timeout = '1s'");
     london.reload();

@@ -85,3 +85,12 @@ fn put_prints_the_id_of_each_stored_message_and_the_first_id_of_a_repeat() {
         a.feed(&["put", "SMALL", "--lines", "--json"], b"a\nb\nc\n").fails(1, &["queue_full"]);
     assert_eq!(String::from_utf8(refused.stdout).unwrap().lines().count(), 2);
 }
+
+#[test]
+fn a_delay_is_named_and_an_id_may_be_given_as_jms_shows_it() {
+    let ([mut a], _net) = Net::new(["A"]);
+    a.start();
+    let id = a.id_from("put INBOX hello --delay 1h");
+    let text = a.sh(&format!("trace ID:AMQP_UUID:{id}")).text();
+    assert_has(&text, &["waiting on queue INBOX on A for its delivery time"]);
+}

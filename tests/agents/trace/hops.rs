@@ -158,7 +158,7 @@ fn a_message_for_a_cluster_is_followed_to_the_member_that_gets_it_in_the_end() {
 #[test]
 fn a_file_is_traced_by_the_id_of_its_transfer() {
     let pair = Pair::new();
-    pair.paris.append("[[folder]]\nreceive = 'FILES'\ninto = 'inbox'");
+    pair.paris.append("[[folder]]\nreceive = 'FILES'\ninto = 'inbox'\nif_exists = 'refuse'");
     std::fs::write(pair.london.dir.join("prices"), random_bytes(1, 600 << 10)).unwrap();
     let pair = pair.started();
     pair.london.sh("file send prices --to FILES@PARIS --wait").ok();
@@ -172,7 +172,14 @@ fn a_file_is_traced_by_the_id_of_its_transfer() {
     ];
     pair.london.await_steps(id, &steps);
     let title = format!("File transfer {id}, the latest of ");
-    assert_has(&pair.london.sh(&format!("trace {id}")).text(), &[&title]);
+    assert_has(&pair.london.sh(&format!("trace {id}")).text(), &[&title, "has been stored"]);
+
+    std::fs::write(pair.london.dir.join("prices"), "other prices").unwrap();
+    pair.london.sh("file send prices --to FILES@PARIS --wait").fails(1, &[]);
+    let transfers = pair.london.sh("file list --json").json();
+    let failed = transfers.iter().find(|transfer| transfer["state"] == "failed").unwrap();
+    let text = pair.london.sh(&format!("trace {}", failed["id"].as_str().unwrap())).text();
+    assert_has(&text, &["Now: the transfer has failed: "]);
 }
 
 #[test]

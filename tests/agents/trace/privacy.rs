@@ -59,6 +59,23 @@ fn a_partner_is_not_told_who_got_copies_or_where_an_operator_moved_its_message()
 }
 
 #[test]
+fn a_partner_is_not_told_who_subscribes_to_its_publication() {
+    let ([mut hub, mut one, mut two], _net) = Net::new(["HUB", "ONE", "TWO"]);
+    one.link_to(&hub, "", "allow_queues = ['NEWS']");
+    hub.link_to(&two, "", "");
+    hub.add_queue("NEWS", "type = 'topic'\ntopic = 'news'");
+    hub.append("[[subscription]]\nname = 'only'\ntopic = 'news'\nqueue = 'INBOX@TWO'");
+    start_all([&mut hub, &mut one, &mut two]);
+    let id = one.id_from("put NEWS@HUB hello");
+    two.await_depth("INBOX", 1);
+    one.await_steps(
+        &id,
+        &["ONE put HUB", "ONE sent HUB", "HUB arrived published => not_permitted"],
+    );
+    assert!(!one.sh(&format!("trace {id}")).text().contains("TWO"));
+}
+
+#[test]
 fn a_user_sees_only_the_queues_that_it_may_browse() {
     let ([mut a], net) = Net::new(["A"]);
     a.add_queue("PAYROLL", "");

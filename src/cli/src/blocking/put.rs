@@ -89,7 +89,8 @@ impl Putter {
         if self.options.atomic || has_room { true } else { self.flush() }
     }
 
-    /// Sets the expiry and the delay of the messages that follow. Returns what [`Putter::put`] does.
+    /// Sets the expiry and the delay of the messages that follow. Returns what [`Putter::put`]
+    /// does.
     pub fn set_times(&mut self, expiry: Option<Duration>, delay: Option<Duration>) -> bool {
         let is_same = (expiry, delay) == (self.options.expiry, self.options.delay);
         let is_open = is_same || self.batch.is_empty() || self.flush();

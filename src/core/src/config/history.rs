@@ -30,8 +30,16 @@ impl HistoryDef {
             return Err(item.expected("a [history] table, or false to keep no history", "false"));
         }
         let table = item.table(key::HISTORY_KEYS)?;
-        let keep = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
-        let max_size = |item: &Item| item.size(64 << 10..=4 << 30);
+        // The usual examples are so small that they would delete most of the history.
+        let keep = |item: &Item| {
+            item.duration(Duration::from_secs(1)..=DAY * 3653).map_err(|_| {
+                item.expected("a duration with its unit, from 1 s to 10 years", "\"30d\"")
+            })
+        };
+        let max_size = |item: &Item| {
+            item.size(64 << 10..=4 << 30)
+                .map_err(|_| item.expected("a size from 64 KiB to 4 GiB", "\"256MiB\""))
+        };
         Ok(Some(Self {
             keep: table.optional(key::KEEP, keep)?.unwrap_or(default.keep),
             max_size: table.optional(key::MAX_SIZE, max_size)?.unwrap_or(default.max_size),

@@ -155,6 +155,17 @@ pub enum Id {
 }
 
 impl Id {
+    /// JMS over AMQP shows an id with its type, as in `ID:AMQP_ULONG:7`. Returns the id's own text,
+    /// if `text` has that form.
+    #[doc(hidden)]
+    pub fn without_jms_type(text: &str) -> Option<String> {
+        match text.strip_prefix("ID:AMQP_")?.split_once(':')? {
+            ("UUID" | "ULONG" | "BINARY", id) => Some(id.to_lowercase()),
+            ("STRING" | "NO_PREFIX", id) => Some(id.into()),
+            _ => None,
+        }
+    }
+
     #[doc(hidden)]
     pub fn write(&self, tag: u64, out: &mut Vec<u8>) {
         Value::from(self.clone()).write(tag, out);

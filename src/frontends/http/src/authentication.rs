@@ -3,12 +3,13 @@
 use crate::connection::Connection;
 use crate::cross_site;
 use crate::problem::{ApiResult, Problem};
+use crate::state::HttpState;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
 use uuid::Uuid;
-use xmitq_core::config::{ListenerDef, PasswordHash};
+use xmitq_core::config::{Access, ListenerDef, PasswordHash};
 use xmitq_core::message::Reason;
 use xmitq_core::wire::command::Password;
 
@@ -32,7 +33,7 @@ pub async fn authenticate(
         // No session has the nil token.
         let token = bearer.token().parse().unwrap_or_default();
         let access = &agent.config().queues.access;
-        return match state.sessions.resume(token, access, listener.session_timeout) {
+        return match state.sessions.resume(token, access) {
             Ok((user, hash)) => Ok(Identity { user, password: Some(hash), session: Some(token) }),
             Err(why) => Err(unauthorized_problem(headers, why)),
         };
@@ -58,7 +59,7 @@ pub async fn authenticate(
         return Ok(without_password(user));
     }
     let detail = "authentication is required, because `anonymous` is not set in [http]; send a \
-                  user name and a password, or a client certificate";
+                  user name and a password with Basic authentication, or a client certificate";
     Err(unauthorized_problem(headers, detail))
 }
 
@@ -67,6 +68,12 @@ fn basic_credentials(headers: &HeaderMap) -> Option<Authorization<Basic>> {
 }
 
 /// Returns the 401 response that asks for credentials.
+/// Refuses a request whose session has ended while the request waited.
+pub fn check_session(state: &HttpState, token: Uuid, access: &Access) -> ApiResult<()> {
+    let refuse = |why| unauthorized("Bearer", why);
+    state.sessions.resume(token, access).map(drop).map_err(refuse)
+}
+
 fn unauthorized_problem(headers: &HeaderMap, detail: &str) -> Problem {
     // The console has its own sign-in form. A Basic challenge would make the browser cover that
     // form with a dialog.
@@ -75,6 +82,10 @@ fn unauthorized_problem(headers: &HeaderMap, detail: &str) -> Problem {
     } else {
         "Basic realm=\"xmitq\", charset=\"UTF-8\""
     };
+    unauthorized(scheme, detail)
+}
+
+fn unauthorized(scheme: &'static str, detail: &str) -> Problem {
     let problem = Problem::from(Reason::NotAuthorized.because(detail));
     problem.with_status(StatusCode::UNAUTHORIZED).with_header(WWW_AUTHENTICATE, scheme)
 }

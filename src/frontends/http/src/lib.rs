@@ -34,12 +34,14 @@ use xmitq_core::config::Protocol;
 use xmitq_runtime::listener::{ConnectionHandler, Incoming, ListenerService};
 use xmitq_runtime::{Agent, Service};
 
-/// Returns the listener for `[http]`, and the service that samples the status for the console.
-pub fn services() -> [Arc<dyn Service>; 2] {
+/// Returns the listener for `[http]`, and the services that keep the console's samples and
+/// sessions.
+pub fn services() -> [Arc<dyn Service>; 3] {
     let frontend = Arc::new(HttpFrontend::default());
     let sampler = frontend.state.sampler.clone();
+    let sessions = frontend.state.sessions.clone();
     let connections = frontend.state.connections.clone();
-    [Arc::new(ListenerService::new(Protocol::Http, connections, frontend)), sampler]
+    [Arc::new(ListenerService::new(Protocol::Http, connections, frontend)), sampler, sessions]
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! An authenticated request, and the checks that handlers make on it.
 
-use crate::authentication::{Identity, authenticate};
+use crate::authentication::{Identity, authenticate, check_session};
 use crate::connection::Connection;
 use crate::cross_site;
 use crate::params::Params;
@@ -93,11 +93,14 @@ impl ApiRequest {
     /// Checks a permission against the current configuration.
     ///
     /// A reload may have happened while the request waited, so this also checks that the
-    /// connection and the anonymous user are still valid.
+    /// connection, the session and the anonymous user are still valid.
     pub fn authorize(&self, permission: Permission) -> ApiResult<()> {
         let snapshot = self.agent.snapshot();
         if let Some(why) = self.connection.why_invalid(&snapshot) {
             return Err(reconnect_problem(why));
+        }
+        if let Some(token) = self.session {
+            check_session(&self.state, token, &snapshot.config.queues.access)?;
         }
         let listener = snapshot.config.listeners.get(&Protocol::Http);
         let anonymous_user = listener.and_then(|listener| listener.anonymous.as_deref());

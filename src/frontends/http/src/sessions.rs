@@ -5,16 +5,18 @@
 
 use crate::problem::{ApiResult, Problem};
 use crate::request::ApiRequest;
+use async_trait::async_trait;
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use uuid::Uuid;
-use xmitq_core::config::{Access, PasswordHash};
+use xmitq_core::config::{Access, Config, PasswordHash, Protocol};
 use xmitq_core::message::text::timestamp;
 use xmitq_platform::wall_clock;
+use xmitq_runtime::{Activation, Agent, AgentError, Reload, Service};
 
 /// A further session of the same user ends the oldest.
 const MAX_PER_USER: usize = 100;
@@ -27,15 +29,16 @@ struct Session {
     user: String,
     /// The session ends when this is no longer the user's password.
     password: PasswordHash,
+    lifetime: Duration,
     started: Instant,
     /// The monotonic clock may stand still while the host sleeps, so both clocks are checked.
     started_wall: u64,
 }
 
 impl Session {
-    fn has_expired(&self, lifetime: Duration) -> bool {
+    fn has_expired(&self) -> bool {
         let by_wall_clock = Duration::from_millis(wall_clock().saturating_sub(self.started_wall));
-        self.started.elapsed().max(by_wall_clock) >= lifetime
+        self.started.elapsed().max(by_wall_clock) >= self.lifetime
     }
 }
 
@@ -46,7 +49,7 @@ impl Sessions {
 
     fn start(&self, user: &str, password: PasswordHash, lifetime: Duration) -> Uuid {
         let mut sessions = self.lock();
-        sessions.retain(|_, session| !session.has_expired(lifetime));
+        sessions.retain(|_, session| !session.has_expired());
         let of_user = || sessions.iter().filter(|(_, session)| session.user == user);
         if of_user().count() >= MAX_PER_USER
             && let Some((&oldest, _)) = of_user().min_by_key(|(_, session)| session.started)
@@ -57,6 +60,7 @@ impl Sessions {
         let session = Session {
             user: user.into(),
             password,
+            lifetime,
             started: Instant::now(),
             started_wall: wall_clock(),
         };
@@ -69,21 +73,38 @@ impl Sessions {
         &self,
         token: Uuid,
         access: &Access,
-        lifetime: Duration,
     ) -> Result<(String, PasswordHash), &'static str> {
-        let mut sessions = self.lock();
-        let why = match sessions.get(&token) {
-            None => "the session has ended; sign in again",
-            Some(session) if session.has_expired(lifetime) => {
-                "the session has expired; sign in again"
+        match self.lock().get(&token) {
+            Some(session) if session.has_expired() => Err("the session has expired; sign in again"),
+            // A sign-in may have overlapped the reload that changed the password.
+            Some(session) if access.password(&session.user) == Some(&session.password) => {
+                Ok((session.user.clone(), session.password.clone()))
             }
-            Some(session) if access.password(&session.user) != Some(&session.password) => {
-                "the session has ended, because the user's password has changed; sign in again"
-            }
-            Some(session) => return Ok((session.user.clone(), session.password.clone())),
-        };
-        sessions.remove(&token);
-        Err(why)
+            _ => Err("the session has ended, at a sign-out, a change of password or a restart of \
+                      the agent; sign in again"),
+        }
+    }
+
+    /// Ends or shortens sessions at once, so that no later configuration can bring one back.
+    fn adapt_to(&self, config: &Config) {
+        let listener = config.listeners.get(&Protocol::Http);
+        let timeout = listener.map_or(Duration::ZERO, |listener| listener.session_timeout);
+        self.lock().retain(|_, session| {
+            session.lifetime = session.lifetime.min(timeout);
+            config.queues.access.password(&session.user) == Some(&session.password)
+        });
+    }
+}
+
+#[async_trait]
+impl Service for Sessions {
+    async fn prepare_start(self: Arc<Self>, _: &Arc<Agent>) -> Result<Activation, AgentError> {
+        Ok(Activation::none())
+    }
+
+    async fn prepare_reload(self: Arc<Self>, _: &Arc<Agent>, reload: &mut Reload) -> Activation {
+        let config = reload.config.clone();
+        Activation::new(async move { self.adapt_to(&config) })
     }
 }
 

@@ -10,6 +10,6 @@ use xmitq_runtime::listener::ConnectionLimiter;
 pub struct HttpState {
     pub connections: Arc<ConnectionLimiter>,
     pub leases: Arc<Leases>,
-    pub sessions: Sessions,
+    pub sessions: Arc<Sessions>,
     pub sampler: Arc<Sampler>,
 }

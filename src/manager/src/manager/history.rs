@@ -8,7 +8,8 @@ use xmitq_history::journeys::Queued;
 use xmitq_history::{Limits, Page};
 use xmitq_store::{Change, Result, Span, Store};
 
-/// A page of history takes a fraction of a millisecond to read, so that no other request is held up.
+/// A page of history takes a fraction of a millisecond to read, so that no other request is held
+/// up.
 const PAGE_BYTES: usize = 256 << 10;
 /// A busy store has few turns, so its pages grow with the work of its commits.
 const PAGE_BYTES_PER_WORK: usize = 512;
@@ -17,6 +18,11 @@ const MAX_PAGE_BYTES: usize = 8 << 20;
 /// The history takes at most this part of the space that would be free without it, so that it never
 /// fills a small disk.
 const SHARE_OF_DISK: u64 = 4;
+/// Even a full disk leaves the history this much, since that is when someone will ask for a trace.
+const MIN_SHARE: u64 = 4 << 20;
+
+/// Finding a delay means reading the whole message, so a trace does that for only this many.
+const MAX_DELAY_CHECKS: usize = 16;
 
 /// The wall clock may jump, so the age of the history is checked at least this often.
 const MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -34,7 +40,7 @@ impl Manager {
             return Limits { max_size: 0, oldest_time: u64::MAX };
         };
         let free = self.base.stage.free_space().unwrap_or(u64::MAX);
-        let share = free.saturating_add(self.history.size()) / SHARE_OF_DISK;
+        let share = (free.saturating_add(self.history.size()) / SHARE_OF_DISK).max(MIN_SHARE);
         Limits { max_size: share.min(max_size as u64), oldest_time: self.base.clock.ago(keep) }
     }
 
@@ -75,7 +81,8 @@ impl Manager {
         messages: &[Queued],
     ) -> Result<Vec<Presence>> {
         self.flush(store)?;
-        let locate = |&Queued { ref queue, lane, n, .. }: &Queued| {
+        let now = self.base.stage.wall();
+        let locate = |(index, &Queued { ref queue, lane, n, .. }): (usize, &Queued)| {
             let Some(queue) = self.base.queues.get(queue) else { return Ok(Presence::Absent) };
             Ok(if queue.count(store, lane, Span::only(n))? == 0 {
                 Presence::Absent
@@ -83,10 +90,16 @@ impl Manager {
                 Presence::Leased
             } else if n <= self.senders.in_doubt_through(queue)[lane.index()] {
                 Presence::InDoubt
+            } else if index < MAX_DELAY_CHECKS
+                && queue.is_read_by_programs()
+                && let Some(item) = queue.read_one(store, lane, n)?
+                && let Some(until) = item.message.envelope.delayed_until(now)
+            {
+                Presence::Delayed { until }
             } else {
                 Presence::Waiting
             })
         };
-        messages.iter().map(locate).collect()
+        messages.iter().enumerate().map(locate).collect()
     }
 }

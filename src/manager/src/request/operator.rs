@@ -154,6 +154,10 @@ pub struct Route {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     Waiting,
+    /// No consumer gets it before this time, in milliseconds since 1970.
+    Delayed {
+        until: u64,
+    },
     Leased,
     InDoubt,
     Absent,

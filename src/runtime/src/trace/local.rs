@@ -3,8 +3,8 @@
 use crate::Agent;
 use std::time::Duration;
 use tokio::sync::Mutex;
-use xmitq_core::message::text::duration;
-use xmitq_core::message::{Name, Reason};
+use xmitq_core::message::text::{duration, timestamp};
+use xmitq_core::message::{DynamicQueueKind, Name, Reason};
 use xmitq_core::wire::trace::{Crossing, MessageState, Whereabouts};
 use xmitq_history::Search;
 use xmitq_history::journeys::{End, Link, Paths, Queued, Visit};
@@ -105,13 +105,16 @@ impl<'a> LocalSearch<'a> {
     fn end_of(&self, visit: &Visit, message: &Queued, presence: Presence) -> End {
         let snapshot = self.agent.snapshot();
         let channel = snapshot.channel_reading(&message.queue);
-        let mut here = describe(&self.agent.name, message, presence);
+        let mut here = describe(&self.agent.name, message, presence, channel.is_some());
         let Some(channel) = channel.filter(|_| presence != Presence::Absent) else {
             return End::Final(here);
         };
         let row = channel.status.row();
         if row.reason.is_some() {
-            here.detail += &format!("; its channel to {} is {}", row.partner, row.state);
+            here.detail += &format!(
+                "; its channel to {} is {}, and `xmitq status` on {} says why",
+                row.partner, row.state, self.agent.name
+            );
         }
         match (presence, visit.id.clone()) {
             (Presence::InDoubt, Some(id)) => {
@@ -133,10 +136,14 @@ fn queued(visit: &Visit) -> Option<&Queued> {
     }
 }
 
-fn describe(agent: &Name, message: &Queued, presence: Presence) -> Whereabouts {
-    let queue = match message.is_name_hidden {
-        true => format!("a queue on {agent}"),
-        false => format!("queue {} on {agent}", message.queue),
+fn describe(agent: &Name, message: &Queued, presence: Presence, has_channel: bool) -> Whereabouts {
+    let name = &message.queue;
+    let queue = match name.dynamic_kind() {
+        _ if message.is_name_hidden => format!("a queue on {agent}"),
+        _ if has_channel => format!("transmission queue {name} on {agent}"),
+        Some(DynamicQueueKind::Subscription) => format!("subscription queue {name} on {agent}"),
+        Some(DynamicQueueKind::Retained) => format!("{agent} as its topic's retained publication"),
+        _ => format!("queue {name} on {agent}"),
     };
     let age = duration(Duration::from_millis(wall_clock().saturating_sub(message.since)));
     let (state, detail) = match presence {
@@ -146,6 +153,10 @@ fn describe(agent: &Name, message: &Queued, presence: Presence) -> Whereabouts {
         Presence::Waiting => {
             (MessageState::Waiting, format!("waiting on {queue}, for {age} so far"))
         }
+        Presence::Delayed { until } => (
+            MessageState::Waiting,
+            format!("waiting on {queue} for its delivery time, {}", timestamp(until)),
+        ),
         Presence::Leased => (
             MessageState::Leased,
             format!("on {queue}; a consumer has it, and has not acknowledged it yet"),

@@ -59,8 +59,15 @@ pub fn follow<'a>(
     Box::pin(async move {
         for (index, answer) in asking.await.into_iter().flatten() {
             // A message in doubt is still here, unless the partner knows that it has arrived.
-            if stretches[index].beyond.is_none() || !answer.events.is_empty() {
-                stretches[index] = answer;
+            match stretches[index].beyond.as_mut().filter(|_| answer.events.is_empty()) {
+                None => stretches[index] = answer,
+                Some(here) => {
+                    if let Some(why) = answer.beyond
+                        && why.state == MessageState::Unreachable
+                    {
+                        here.detail += &format!("; {}", why.detail);
+                    }
+                }
             }
         }
         stretches

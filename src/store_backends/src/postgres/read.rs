@@ -199,10 +199,16 @@ pub async fn lanes(
 fn record(row: &Row) -> Result<Record> {
     let key: Vec<u8> = get(row, 0)?;
     let value = bytes(row, 1)?;
-    if checksum(&key, &value) != crc(row, 2)? || key.len() < size_of::<Space>() {
+    if checksum(&key, &value) == crc(row, 2)? && key.len() >= size_of::<Space>() {
+        return Ok((key, value));
+    }
+    if !key.starts_with(&record_key(Space::HISTORY, &[])) {
         return Err(damaged_error("one of its internal records fails its checksum test"));
     }
-    Ok((key, value))
+    // The messages matter more than their history. The record keeps its key and its length, so it
+    // is deleted in its turn.
+    tracing::warn!("a damaged record of the history is ignored, so a trace may miss some events");
+    Ok((key, vec![0; value.len()].into()))
 }
 
 pub async fn records(

@@ -1,8 +1,8 @@
 //! Keeping the history of messages in a table of its own.
 //!
 //! The table `record` has its values in the B-tree's interior pages too, so the history's large
-//! values would make every other record slow to find. A separate table can also be lost to damage
-//! without closing the store.
+//! values would make every other record slow to find. A separate table can also be given up
+//! when a damaged database is rebuilt.
 
 use super::error::{DbResult, is_bad_page};
 use super::query;
@@ -39,6 +39,10 @@ pub fn scan(db: &Connection, from: &[u8], limit: usize) -> DbResult<Vec<(Vec<u8>
 /// Copies the records that are newer than any damaged page, so that what remains has no gap.
 pub fn copy_newest(old: &Connection, new: &Connection) -> DbResult<()> {
     let copy = || {
+        // The damage may have stopped the upgrade that adds the table.
+        if !old.table_exists(None, "history")? {
+            return Ok(());
+        }
         let mut select = old.prepare("SELECT key, value FROM history ORDER BY key DESC")?;
         let mut insert = new.prepare("INSERT INTO history VALUES (?, ?)")?;
         let mut rows = select.query([])?;

@@ -1,8 +1,8 @@
 //! Copying the rows of a database that has a damaged page into a new one.
 //!
 //! SQLite must never write near such a page, because the write could damage other pages. If the
-//! page held only content, history, an index or free space, the copy saves every message except those whose
-//! content was in that page or was reached through it.
+//! page held only content, history, an index or free space, the copy saves every message except
+//! those whose content was in that page or was reached through it.
 
 use super::error::{DbResult, is_bad_page};
 use super::{SqliteStore, history, log, pack, reserve, schema, shared, vfs, write};

@@ -6,7 +6,6 @@ use crate::blocking::{PutError, Putter};
 use crate::failure::{ExitStatus, Failure, Outcome, cannot};
 use crate::lines::Lines;
 use crate::terminal::{self, print_note};
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Seek, Write};
 use std::sync::mpsc;
@@ -29,7 +28,10 @@ pub fn export(agent: &AgentArgs, queue: Address) -> Outcome {
     let mut output = BufWriter::new(io::stdout().lock());
     let mut exported = 0;
     loop {
-        let incomplete = |error| Failure::from(error).with_note("the export is incomplete");
+        let incomplete = |error| match exported {
+            0 => Failure::from(error),
+            _ => Failure::from(error).with_note("the export is incomplete"),
+        };
         let page = browser.next().map_err(incomplete)?;
         if page.is_empty() {
             break;
@@ -114,7 +116,7 @@ fn for_each_message(
 ) -> Outcome {
     input.rewind().map_err(cannot("read the input"))?;
     let mut lines = Lines::with_limit(input, MAX_LINE);
-    let mut occurrences = HashMap::<_, u64>::new();
+    let mut text_so_far = ring::digest::Context::new(&ring::digest::SHA256);
     for number in 1.. {
         let Some(line) = lines.next().map_err(|bad| ExitStatus::Failed.because(bad))? else {
             break;
@@ -126,14 +128,11 @@ fn for_each_message(
         let bad_line =
             |why: String| ExitStatus::Failed.because(format_args!("line {number}: {why}"));
         let message = ImportedMessage::parse(line).map_err(bad_line)?;
-        // A line that no export has written is known by its text, which may occur several times.
-        let key = message.import_key.clone().unwrap_or_else(|| {
-            let digest =
-                hex::encode(&ring::digest::digest(&ring::digest::SHA256, line).as_ref()[..16]);
-            let occurrence = occurrences.entry(digest.clone()).or_default();
-            *occurrence += 1;
-            format!("{digest}/{occurrence}")
-        });
+        // A line that no export has written is known by all the text up to its end. So a file that
+        // is corrected further down goes on where it stopped, and other files keep their lines.
+        text_so_far.update(line);
+        let key = message.import_key.clone();
+        let key = key.unwrap_or_else(|| hex::encode(text_so_far.clone().finish()));
         let key = DedupeKey::for_import(&key).map_err(|why| bad_line(why.to_string()))?;
         if !handle(ImportLine { number, message, key }) {
             break;
@@ -161,6 +160,7 @@ fn import_failure(
     let mut failure = Failure::from(cause);
     if let Some(line) = line_numbers.try_iter().nth(stored as usize) {
         let note = match unknown {
+            0 if stored == 0 => format!("line {line} was not imported, and none after it"),
             0 => {
                 format!("line {line} was not imported; the lines before it were, and none after it")
             }
@@ -175,7 +175,7 @@ fn import_failure(
             "that line has changed since it was imported; to import it as a new message, remove its \
              `import_key`",
         ),
-        (false, false) => failure.with_note("it is safe to run this command again, since it stores no line twice"),
+        (false, false) => failure.with_note("once that is fixed, it is safe to run this command again, since it stores no line twice"),
         (false, true) => failure,
     }
 }

@@ -36,8 +36,8 @@ pub enum QueueCommand {
         /// The queue to export
         queue: Address,
     },
-    /// Put the messages of an export on a queue, keeping their ids, headers, properties and context.
-    /// The lines are read from standard input
+    /// Put the messages of an export on a queue, keeping their ids, headers, properties and
+    /// context. The lines are read from standard input
     Import {
         /// The destination: QUEUE or QUEUE@AGENT
         queue: Address,

@@ -3,6 +3,7 @@
 use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note, table};
+use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 use std::time::Duration;
 use xmitq_core::message::json;
@@ -14,9 +15,10 @@ use xmitq_core::wire::trace::{EventKind, Journey, Trace, TraceEvent, TraceQuery,
 pub struct TraceArgs {
     /// The id of the message, or of a file's transfer
     #[arg(required_unless_present = "correlation_id", conflicts_with = "correlation_id")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     id: Option<String>,
     /// Trace every message that has this correlation id
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     correlation_id: Option<String>,
     /// Print each event as a JSON object, one per line
     #[arg(long)]
@@ -39,6 +41,7 @@ struct EventLine<'a> {
 }
 
 pub fn run(agent: &AgentArgs, TraceArgs { id, correlation_id, json }: TraceArgs) -> Outcome {
+    let hint = id.is_some().then(|| "for a correlation id, use --correlation-id".to_owned());
     let (what, query) = match (id, correlation_id) {
         (Some(id), _) => (format!("message {id}"), TraceQuery::Id(id)),
         (None, id) => {
@@ -51,7 +54,7 @@ pub fn run(agent: &AgentArgs, TraceArgs { id, correlation_id, json }: TraceArgs)
         return Err(unexpected_reply());
     };
     if journeys.is_empty() {
-        let notes = joined(notes, "; ");
+        let notes = joined(notes.into_iter().chain(hint), "; ");
         return Err(
             ExitStatus::NoMessage.because(format_args!("nothing is known of {what}; {notes}"))
         );

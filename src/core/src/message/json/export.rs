@@ -88,7 +88,22 @@ pub struct ImportedMessage {
 impl ImportedMessage {
     /// The error says what is wrong with the line.
     pub fn parse(line: &[u8]) -> Result<Self, String> {
-        let parsed: Line = serde_json::from_slice(line).map_err(describe_json_error)?;
+        let line = str::from_utf8(line).map_err(|_| "it is not UTF-8; save the file as UTF-8")?;
+        // Files that have been joined have a byte order mark at the start of each.
+        let line = line.trim_start_matches('\u{feff}');
+        if !line.starts_with('{') || !line.ends_with('}') {
+            return Err("each line must be one whole JSON object".into());
+        }
+        let mut json = serde_json::Deserializer::from_str(line);
+        let parsed: Line = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            format!(
+                "in `{:.100}`, {}",
+                error.path().to_string(),
+                describe_json_error(error.into_inner())
+            )
+        })?;
+        json.end().map_err(describe_json_error)?;
+        parsed.check_type_names()?;
         parsed.into_message()
     }
 }
@@ -178,6 +193,22 @@ struct ContextFields {
 }
 
 impl Line {
+    /// A misspelled name would leave an id or a property with another type than was meant.
+    fn check_type_names(&self) -> Result<(), String> {
+        const IDS: [&str; 3] = ["id", "correlation_id", "group"];
+        if let Some(name) = self.id_types.keys().find(|name| !IDS.contains(&name.as_str())) {
+            return Err(format!("`id_types` has `{name:.100}`; use {}", joined(IDS, ", ")));
+        }
+        let mut typed = self.property_types.keys().chain(self.properties_base64.keys());
+        match typed.find(|name| !self.properties.contains_key(*name)) {
+            Some(name) => Err(format!(
+                "`properties` has no `{name:.100}`; correct or remove that name in \
+                 `property_types` and `properties_base64`"
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn into_message(self) -> Result<ImportedMessage, String> {
         let mut headers = Headers {
             id: self.typed_id("id", &self.id)?,

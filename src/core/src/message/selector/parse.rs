@@ -306,8 +306,7 @@ impl Parser {
     }
 }
 
-/// Removes the type from a constant that is compared with an id. JMS over AMQP writes an id with
-/// its type, as in `ID:AMQP_ULONG:7`, but here ids are compared without it.
+/// Removes the type from a constant that is compared with an id, since ids are compared without it.
 fn strip_amqp_id_type(header: &Expr, constant: &mut Expr) {
     let (
         Expr::Header(header @ (Header::MessageId | Header::CorrelationId)),
@@ -316,11 +315,7 @@ fn strip_amqp_id_type(header: &Expr, constant: &mut Expr) {
     else {
         return;
     };
-    let id = match text.strip_prefix("ID:AMQP_").and_then(|typed| typed.split_once(':')) {
-        Some(("UUID" | "ULONG" | "BINARY", id)) => id.to_lowercase(),
-        Some(("STRING" | "NO_PREFIX", id)) => id.into(),
-        _ => return,
-    };
+    let Some(id) = crate::message::Id::without_jms_type(text) else { return };
     let needs_prefix = matches!(header, Header::MessageId) && !id.starts_with("ID:");
     *text = if needs_prefix { format!("ID:{id}") } else { id }.into();
 }

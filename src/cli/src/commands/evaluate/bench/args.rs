@@ -37,8 +37,8 @@ pub struct BenchArgs {
     #[arg(long, value_name = "DIR")]
     pub exits_dir: Option<PathBuf>,
     /// For `drain`, `flow`, `callers`, `latency` and `history`: the environment variable that
-    /// contains the URL of a PostgreSQL database. Both agents keep their stores in that database, and
-    /// the benchmark drops their schemas afterwards
+    /// contains the URL of a PostgreSQL database. Both agents keep their stores in that database,
+    /// and the benchmark drops their schemas afterwards
     #[arg(long, value_name = "VARIABLE")]
     pub postgres: Option<String>,
     /// Repeat the benchmark this many times, and report the medians
