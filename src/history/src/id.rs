@@ -26,10 +26,17 @@ impl IdDigest {
         with_id(content, Self::of_bytes)
     }
 
-    /// This is FNV-1a. Digests are stored, so the function may never change.
+    /// Digests are stored, so the function may never change. It runs several times for each
+    /// message, so it takes eight bytes at a time.
     pub(crate) fn of_bytes(id: &[u8]) -> Self {
-        let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        Self(NonZeroU64::new(id.iter().fold(0xcbf2_9ce4_8422_2325, mix)).unwrap_or(NonZeroU64::MIN))
+        let mix = |hash: u64, word: u64| {
+            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+            (product >> 64) as u64 ^ product as u64
+        };
+        let (words, rest) = id.as_chunks();
+        let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let words = words.iter().copied().map(u64::from_le_bytes).chain([last]);
+        Self(NonZeroU64::new(words.fold(!(id.len() as u64), mix)).unwrap_or(NonZeroU64::MIN))
     }
 
     pub(crate) fn to_bytes(self) -> [u8; 8] {
@@ -58,11 +65,17 @@ fn with_id<T>(content: &Content, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
     })
 }
 
-/// Passes on the id as it is stored when the message enters a queue.
+/// Passes on the id as it is stored when the message enters a queue. A digest is enough for a
+/// search that has the id already, so only a message that can be found in another way needs the
+/// whole id.
 pub fn with_stored_id(content: &Content, write: impl FnOnce(&[u8])) {
-    with_id(content, |id| match id.len() {
-        ..=MAX_ID_LEN => write(id),
-        _ => write(&IdDigest::of_bytes(id).as_stored_id()),
+    let is_found_otherwise = content.correlation_tag().is_some();
+    with_id(content, |id| {
+        if is_file_transfer(id) || (is_found_otherwise && id.len() <= MAX_ID_LEN) {
+            write(id);
+        } else {
+            write(&IdDigest::of_bytes(id).as_stored_id());
+        }
     });
 }
 

@@ -163,9 +163,16 @@ impl Recorder {
     ) {
         if self.is_enabled {
             let header = fate.header(time, place);
+            // Finding a run costs more than adding to it, so one is kept until it is full.
+            let mut open: Option<&mut NewRun> = None;
             for (n, id) in messages {
                 let Some(id) = id.map(IdDigest::as_stored_id) else { continue };
-                self.departures.with_header(&header).push(Entry { n, id: &id, ..Entry::default() });
+                let run = match open.filter(|run| run.len() < RECORD_LEN) {
+                    Some(run) => run,
+                    None => self.departures.with_header(&header),
+                };
+                run.push(Entry { n, id: &id, ..Entry::default() });
+                open = Some(run);
             }
         }
     }

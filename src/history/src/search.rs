@@ -3,7 +3,7 @@
 use crate::format::{self, Entry, Header, Run};
 use crate::id::{self, IdDigest};
 use crate::log::Page;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 use xmitq_core::wire::trace::EventKind;
@@ -32,8 +32,8 @@ pub struct Stay {
 pub struct Search {
     /// Each stored form of the wanted ids, with its text.
     ids: BTreeMap<Vec<u8>, String>,
-    /// Comparing these first rules out nearly every entry at little cost.
-    id_endings: BTreeSet<u32>,
+    /// Whether any of those ends with these two bytes. This rules out most entries at little cost.
+    has_ending: Vec<bool>,
     correlation_digests: Vec<[u8; 8]>,
     first_time: Option<u64>,
     stays: VecDeque<Stay>,
@@ -45,13 +45,12 @@ pub struct Search {
 
 impl Search {
     pub fn for_ids<'a>(ids: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut search = Self::default();
-        for text in ids {
-            for id in id::ids_shown_as(text) {
-                for stored in [IdDigest::of_bytes(&id).as_stored_id().to_vec(), id] {
-                    search.id_endings.insert(ending(&stored));
-                    search.ids.insert(stored, text.into());
-                }
+        let mut search = Self { has_ending: vec![false; 1 << u16::BITS], ..Self::default() };
+        for id in ids.into_iter().flat_map(id::ids_shown_as) {
+            let Some(text) = id::text_of(&id) else { continue };
+            for stored in [IdDigest::of_bytes(&id).as_stored_id().to_vec(), id] {
+                search.has_ending[ending(&stored)] = true;
+                search.ids.insert(stored, text.clone());
             }
         }
         search
@@ -114,7 +113,8 @@ impl Search {
 
     fn is_wanted(&self, entry: &Entry) -> bool {
         entry.correlation_digest.is_some_and(|digest| self.correlation_digests.contains(&digest))
-            || (self.id_endings.contains(&ending(entry.id)) && self.ids.contains_key(entry.id))
+            || (self.has_ending.get(ending(entry.id)) == Some(&true)
+                && self.ids.contains_key(entry.id))
     }
 
     fn begin_stay(&mut self, entry: &Entry, header: &Arc<Header>) {
@@ -176,6 +176,6 @@ impl Search {
     }
 }
 
-fn ending(id: &[u8]) -> u32 {
-    id.last_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
+fn ending(id: &[u8]) -> usize {
+    id.last_chunk().map_or(0, |bytes| u16::from_be_bytes(*bytes).into())
 }

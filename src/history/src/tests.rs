@@ -234,3 +234,15 @@ fn no_damage_to_a_record_makes_a_search_panic() {
     }
     assert!(found > 20_000, "the damage left too little to search");
 }
+
+#[test]
+fn digests_never_change_and_similar_ids_have_different_ones() {
+    assert_eq!(
+        hex::encode(IdDigest::of_bytes(b"order-2027-000001").to_bytes()),
+        "99e903acd3d8ec4b"
+    );
+    let ids = (0..200_000).map(|n| format!("{:08}{:08}", n / 500, n % 500));
+    let digests: std::collections::HashSet<_> =
+        ids.map(|id| IdDigest::of_bytes(id.as_bytes()).to_bytes()).collect();
+    assert_eq!(digests.len(), 200_000);
+}

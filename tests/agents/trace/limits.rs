@@ -39,7 +39,9 @@ fn the_oldest_events_give_way_and_later_events_of_their_messages_are_still_found
 #[test]
 fn events_are_deleted_at_their_age_even_if_nothing_else_happens() {
     let (a, _net) = alone("[history]\nkeep = '1s'\n[[queue]]\nname = 'OTHER'");
-    a.feed(&["queue", "import", "INBOX", "--again"], br#"{"id":"FORGET-THIS-ID","body":""}"#).ok();
+    // The history has the whole id only if the message has a correlation id.
+    let line = br#"{"id":"FORGET-THIS-ID","correlation_id":"c","body":""}"#;
+    a.feed(&["queue", "import", "INBOX", "--again"], line).ok();
     a.sh("get INBOX").ok();
     until("the history is empty", || a.sh("trace FORGET-THIS-ID").stderr.contains("is empty"));
     until("the id has been erased", || !a.store_contains("FORGET-THIS-ID"));

@@ -156,7 +156,10 @@ fn import_failure(
     line_numbers: &mpsc::Receiver<u64>,
     again: bool,
 ) -> Failure {
-    let is_edited = matches!(&cause, xmitq_client::Error::Refused { reason, .. } if reason == Reason::KeyReused.as_str());
+    let is_edited = match &cause {
+        xmitq_client::Error::Refused { reason, .. } => reason == Reason::KeyReused.as_str(),
+        _ => false,
+    };
     let mut failure = Failure::from(cause);
     if let Some(line) = line_numbers.try_iter().nth(stored as usize) {
         let note = match unknown {
@@ -172,10 +175,11 @@ fn import_failure(
     }
     match (is_edited, again) {
         (true, _) => failure.with_note(
-            "that line has changed since it was imported; to import it as a new message, remove its \
-             `import_key`",
+            "that line has changed since it was imported; to import it as a new message, remove \
+             its `import_key`",
         ),
-        (false, false) => failure.with_note("once that is fixed, it is safe to run this command again, since it stores no line twice"),
+        (false, false) => failure
+            .with_note("after a fix, it is safe to run this again, since it stores no line twice"),
         (false, true) => failure,
     }
 }

@@ -13,7 +13,7 @@ use xmitq_core::wire::command::PutOptions;
 use xmitq_core::wire::trace::TraceQuery;
 
 /// Putting and deleting this many messages fills a history of the default size.
-const MESSAGES_TO_FILL: u64 = 9_000_000;
+const MESSAGES_TO_FILL: u64 = 12_000_000;
 const MESSAGES_PER_ROUND: u64 = 500_000;
 const TRACES: usize = 5;
 const WANTED_ID: &str = "wanted";
