@@ -33,7 +33,9 @@ def trouble(page):
 def test_dead_letters_are_grouped_and_each_group_is_repaired_in_its_own_way(page, london, paris):
     put_lines(london, "ORDERS@PARIS", 150)
     put_lines(london, "RETURNS@PARIS", 30)
-    add_queue(london, "ROME", 'type = "remote"\nremote_manager = "ROME"\ntransmission_queue = "PARIS"')
+    add_queue(
+        london, "ROME", 'type = "remote"\nremote_manager = "ROME"\ntransmission_queue = "PARIS"'
+    )
     put_lines(london, "STOCK@ROME", 120)
     await_dead_letters(paris, 300)
     sign_in(page, paris, place="dead-letters")

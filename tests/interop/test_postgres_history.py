@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 
 import pytest
+from conftest import until
 from postgres import Server
 
 
@@ -37,7 +38,8 @@ def test_the_history_goes_with_a_move_and_survives_a_kill(server, london, paris)
     later = put(paris, "INBOX")
     paris.kill()
     paris.start()
-    assert steps(paris, id) == ["LONDON put", "LONDON sent", "PARIS arrived", "PARIS got"]
+    whole = ["LONDON put", "LONDON sent", "PARIS arrived", "PARIS got"]
+    until("LONDON has connected again, and answers", lambda: steps(paris, id) == whole)
     assert steps(paris, later) == ["PARIS put"]
 
 
@@ -45,9 +47,8 @@ def test_a_damaged_history_does_not_keep_the_messages_from_being_read(server, lo
     move_to_postgres(london, server)
     put(london, "INBOX")
     london.kill()
-    schema = server.sql("SELECT schemaname FROM pg_tables WHERE tablename = 'record'")
     history = r"substr(key, 1, 4) = '\x00000013'"
-    server.sql(f"UPDATE {schema}.record SET crc = crc # 1 WHERE {history}")
+    server.sql(f'UPDATE "xmitq_LONDON".record SET crc = crc # 1 WHERE {history}')
     london.start()
     assert london.xmitq("get", "INBOX", "--lines") == "hello\n"
     assert steps(london, put(london, "INBOX")) == ["LONDON put"]

@@ -26,8 +26,9 @@ fn a_dead_letter_that_was_replayed_and_read_is_traced_after_every_agent_was_kill
     let has_user: Vec<_> = events.iter().map(|event| event["user"].is_string()).collect();
     assert_eq!(has_user, [true, false, false, false, false, false, false, false]);
     assert_eq!(events[3]["channel"], "B.TO.C");
-    let times: Vec<_> = events.iter().map(|event| event["time"].as_str().unwrap()).collect();
-    assert!(times.is_sorted(), "{times:?}");
+    for on_one_agent in events.chunk_by(|a, b| a["manager"] == b["manager"]) {
+        assert!(on_one_agent.is_sorted_by_key(|event| event["time"].as_str()), "{on_one_agent:?}");
+    }
     let text = a.sh(&format!("trace {id}")).text();
     assert_has(
         &text,
@@ -64,7 +65,7 @@ fn a_message_is_found_where_it_waits_on_the_way() {
     let events = a.await_steps(&id, &["A put B", "A sent B", "B arrived C => waiting"]);
     assert_has(
         events[2]["now"]["detail"].as_str().unwrap(),
-        &["waiting on queue C on B", "its channel to C is"],
+        &["waiting on transmission queue C on B", "its channel to C is"],
     );
 }
 

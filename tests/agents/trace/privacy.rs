@@ -65,12 +65,13 @@ fn a_partner_is_not_told_who_subscribes_to_its_publication() {
     hub.link_to(&two, "", "");
     hub.add_queue("NEWS", "type = 'topic'\ntopic = 'news'");
     hub.append("[[subscription]]\nname = 'only'\ntopic = 'news'\nqueue = 'INBOX@TWO'");
+    one.append("[[subscription]]\nname = 'up'\ntopic = 'news'\nqueue = 'NEWS@HUB'");
     start_all([&mut hub, &mut one, &mut two]);
-    let id = one.id_from("put NEWS@HUB hello");
+    let id = one.id_from("publish news hello");
     two.await_depth("INBOX", 1);
     one.await_steps(
         &id,
-        &["ONE put HUB", "ONE sent HUB", "HUB arrived published => not_permitted"],
+        &["ONE put HUB published", "ONE sent HUB", "HUB arrived published => not_permitted"],
     );
     assert!(!one.sh(&format!("trace {id}")).text().contains("TWO"));
 }

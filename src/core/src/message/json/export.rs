@@ -434,11 +434,11 @@ mod tests {
     #[test]
     fn a_bad_line_is_refused_with_its_cause() {
         for (line, cause) in [
-            (r#"{"body":"a""#, "EOF while parsing an object, at column 11"),
+            (r#"{"body":"a""#, "each line must be one whole JSON object"),
             (r#"{"body":"a","priorty":1}"#, "unknown field `priorty`, at column 21"),
             (r#"{"body":"a","priority":10}"#, "`priority` must be from 0 to 9"),
             ("{}", "exactly one of `body` and `body_base64`"),
-            ("7", "expected a JSON object"),
+            (r#"{"body":7}"#, "in `body`, invalid type"),
             (r#"{"body_base64":"%"}"#, "not valid base64"),
             (r#"{"body":"a","truncated":true}"#, "truncated"),
             (r#"{"body":"a","id":"x","id_types":{"id":"uuid"}}"#, "does not have the type `uuid`"),
