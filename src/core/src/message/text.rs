@@ -111,7 +111,8 @@ pub mod as_timestamp {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let time = humantime::parse_rfc3339(&text).map_err(D::Error::custom)?;
+        let time = humantime::parse_rfc3339(&text)
+            .map_err(|_| D::Error::custom("expected a time in UTC, as in 2027-01-31T09:00:00Z"))?;
         Ok(time.duration_since(UNIX_EPOCH).map_err(D::Error::custom)?.as_millis() as u64)
     }
 }

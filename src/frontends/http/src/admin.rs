@@ -196,8 +196,8 @@ fn read_selection(params: &mut Params) -> ApiResult<Selection> {
     params.finish()?;
     if selects_all != (selection == Selection::default()) {
         return Err(Problem::bad_request(
-            "the request must select messages in exactly one way; either use `all=true`, or use one \
-             or more of the parameters `id`, `position`, `reason`, `destination` and `selector`",
+            "the request must select messages in exactly one way; either use `all=true`, or use \
+             one or more of the parameters `id`, `position`, `reason`, `destination` and `selector`",
         ));
     }
     Ok(Selection { through, ..selection })

@@ -438,6 +438,7 @@ mod tests {
             (r#"{"body":"a","priorty":1}"#, "unknown field `priorty`, at column 21"),
             (r#"{"body":"a","priority":10}"#, "`priority` must be from 0 to 9"),
             ("{}", "exactly one of `body` and `body_base64`"),
+            (r#"{"body":"a","expiry":"10m"}"#, "in `expiry`, expected a time in UTC"),
             (r#"{"body":7}"#, "in `body`, invalid type"),
             (r#"{"body_base64":"%"}"#, "not valid base64"),
             (r#"{"body":"a","truncated":true}"#, "truncated"),
