@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 fault = Path(sys.argv[-1]).read_text().strip()
-stream = os.fdopen(0, "rb", buffering=0 if fault == "short read" else -1)
+stream = os.fdopen(0, "rb")
 
 
 def send(kind, payload):
@@ -24,7 +24,8 @@ def receive():
     bodies = []
     while True:
         kind, length = struct.unpack(">BI", stream.read(5))
-        payload = stream.read(length)
+        # A single read of a socket may get everything by luck, so this one is always short.
+        payload = stream.read(min(length, 200_000) if fault == "short read" else length)
         if kind == 2:
             return json.loads(payload), bodies
         if kind == 1:
